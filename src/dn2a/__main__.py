@@ -1,0 +1,3 @@
+from dn2a.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The verbs, one file each. They assemble the parts in the layers below."""

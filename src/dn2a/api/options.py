@@ -1,0 +1,28 @@
+"""Arguments that several verbs share."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from dn2a.errors import DN2AError
+
+Names = str | Iterable[str] | None
+
+
+def as_names(names: Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(sorted(set(names or ())))
+
+
+def overrides(settings: Mapping[str, Any] | None, **options: Any) -> dict[str, Any]:
+    """`settings` together with the options that were given; no setting may come by both ways."""
+    given = {name: value for name, value in options.items() if value is not None and value != ()}
+    values = dict(settings or {})
+    for name in given.keys() & values.keys():
+        raise DN2AError(f"{name} is given twice, as an option and as a setting")
+    if "holdout" in values:
+        values["holdout"] = as_names(values["holdout"])
+    return values | given
+
+
+def check_devices(devices: int) -> None:
+    if devices < 1:
+        raise DN2AError("--devices must be at least 1")

@@ -1,0 +1,53 @@
+"""`pretrain`: train an encoder without labels."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from dn2a import distributed
+from dn2a.api.options import Names, as_names, check_devices, overrides
+from dn2a.data.reading import Data, read_data
+from dn2a.files import PathLike
+from dn2a.launcher import launch
+from dn2a.methods import resolve_settings
+from dn2a.run import Run
+from dn2a.training.loop import train
+from dn2a.training.prepare import prepare_run
+
+
+def pretrain(
+    data: Data,
+    out: PathLike,
+    *,
+    recipe: PathLike = "adapt",
+    method: str | None = None,
+    holdout: Names = None,
+    epochs: int | None = None,
+    seed: int | None = None,
+    devices: int = 1,
+    settings: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+) -> Run:
+    """Train an encoder on the source domains, without labels. The same call again resumes.
+
+    Args:
+        data: a folder `domain/class/image` or a manifest.
+        out: the run's folder.
+        recipe: `adapt`, `small`, `paper` or a TOML file.
+        method: `dn2a` by default; another built-in one, or `module:Class`.
+        holdout: domains to leave unseen.
+        epochs, seed, settings: override the recipe.
+        devices: processes to start on this machine.
+        overwrite: start again in a folder that holds a run.
+    """
+    check_devices(devices)
+    asked = overrides(settings, method=method, holdout=as_names(holdout), epochs=epochs, seed=seed)
+    resolved, run = resolve_settings(recipe, asked), Run(Path(out))
+    with distributed.joined():
+        if distributed.rank() == 0:
+            prepare_run(run, read_data(data), resolved, overwrite)
+        if devices > 1 and distributed.world_size() == 1:
+            launch(devices, train, run.folder)
+        else:
+            train(run.folder)
+    return run

@@ -1,0 +1,19 @@
+"""Views: batched, on the images' device, with parameters drawn per image."""
+
+from dn2a.augment.standard import StandardAugment
+from dn2a.augment.strong import StrongAugment
+from dn2a.augment.views import Views
+from dn2a.settings import OPERATIONS, PretrainSettings
+
+__all__ = ["StandardAugment", "StrongAugment", "Views", "views_for"]
+
+
+def views_for(settings: PretrainSettings) -> Views:
+    """The augmentation that a run's settings ask for."""
+    size, area, flip = settings.image_size, settings.min_crop_area, settings.flip
+    if settings.views == "standard":
+        return StandardAugment(size, min_area=area, flip=flip)
+    operations = [name for name in OPERATIONS if name not in settings.skip_operations]
+    return StrongAugment(
+        size, min_area=area, flip=flip, operations=operations, count=settings.operations_per_view
+    )

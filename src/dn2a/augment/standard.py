@@ -1,0 +1,38 @@
+"""The standard views of contrastive learning: colour jitter, greyscale and blur."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from dn2a.augment import photometric
+from dn2a.augment.views import Views, apply_where
+
+_JITTER = (
+    (photometric.brightness, 0.6, 1.4),
+    (photometric.contrast, 0.6, 1.4),
+    (photometric.color, 0.6, 1.4),
+    (photometric.hue, -0.1, 0.1),
+)
+
+
+class StandardAugment(Views):
+    """MoCo v2's views. The blur is 0.1 to 2 pixels at 224, and scales with `size`."""
+
+    def __init__(self, size: int = 224, *, min_area: float = 0.2, flip: bool = True) -> None:
+        super().__init__(size, min_area=min_area, flip=flip, extra_noise=12)
+
+    def distort(self, images: Tensor, noise: Tensor) -> Tensor:
+        order, magnitudes = noise[:, :4].argsort(dim=1), noise[:, 4:8]
+        jitter, grey, blur, sigma = noise[:, 8:].unbind(dim=1)
+        for turn in range(len(_JITTER)):
+            for index, (operation, low, high) in enumerate(_JITTER):
+                chosen = (jitter < 0.8) & (order[:, turn] == index)
+                amount = low + (high - low) * magnitudes[:, index]
+                images = apply_where(chosen, operation, images, amount)
+        images = apply_where(grey < 0.2, photometric.color, images, torch.zeros_like(grey))
+        return apply_where(blur < 0.5, self._blur, images, (0.1 + 1.9 * sigma) * self.size / 224)
+
+    def _blur(self, images: Tensor, sigma: Tensor) -> Tensor:
+        radius = math.ceil(6 * self.size / 224)
+        return photometric.gaussian(images.float(), sigma, radius).add_(0.5).to(torch.uint8)

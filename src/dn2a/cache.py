@@ -1,0 +1,75 @@
+"""The embedding cache: one SQLite file, shared by processes, that drops what was used longest ago.
+
+A key is a hash of everything that decides the value, so an entry cannot go stale.
+"""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import platformdirs
+
+from dn2a.console import notice
+from dn2a.errors import DN2AError
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS entries (key BLOB UNIQUE NOT NULL, used REAL NOT NULL, value BLOB NOT NULL);
+CREATE INDEX IF NOT EXISTS by_use ON entries (used);
+"""
+_USED_BYTES = """
+SELECT (page_count - freelist_count) * page_size
+FROM pragma_page_count(), pragma_freelist_count(), pragma_page_size()
+"""
+_DROP_OLDEST = "DELETE FROM entries WHERE rowid IN (SELECT rowid FROM entries ORDER BY used LIMIT 64)"
+
+
+class Cache:
+    """In `DN2A_CACHE_DIR`, up to `DN2A_CACHE_GB` (2 by default; 0 switches it off)."""
+
+    def __init__(self) -> None:
+        folder = os.environ.get("DN2A_CACHE_DIR") or platformdirs.user_cache_dir("dn2a")
+        self.path = Path(folder, "embeddings.sqlite")
+        try:
+            self._limit = float(os.environ.get("DN2A_CACHE_GB", 2)) * 1e9
+        except ValueError as error:
+            raise DN2AError("DN2A_CACHE_GB must be a number") from error
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with closing(sqlite3.connect(self.path, timeout=60)) as database, database:
+            database.executescript(_SCHEMA + "BEGIN IMMEDIATE;")
+            yield database
+
+    def _give_up(self, error: Exception) -> None:
+        notice(f"Going on without the cache {self.path} ({error}); it is safe to delete.")
+        self._limit = 0
+
+    def get(self, keys: Iterable[bytes]) -> list[bytes | None]:
+        keys, query = list(keys), "SELECT value FROM entries WHERE key = ?"
+        if self._limit > 0:
+            try:
+                with self._transaction() as database:
+                    rows = [database.execute(query, (key,)).fetchone() for key in keys]
+                    uses = ((time.time(), key) for key in keys)
+                    database.executemany("UPDATE entries SET used = ? WHERE key = ?", uses)
+                return [row and row[0] for row in rows]
+            except (sqlite3.Error, OSError) as error:
+                self._give_up(error)
+        return [None] * len(keys)
+
+    def put(self, entries: Iterable[tuple[bytes, bytes]]) -> None:
+        if self._limit <= 0:
+            return
+        try:
+            with self._transaction() as database:
+                rows = ((key, time.time(), value) for key, value in entries)
+                database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", rows)
+                while database.execute(_USED_BYTES).fetchone()[0] > self._limit:
+                    if not database.execute(_DROP_OLDEST).rowcount:
+                        break
+        except (sqlite3.Error, OSError) as error:
+            self._give_up(error)

@@ -1,0 +1,54 @@
+"""The arguments and options that several commands share."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import dn2a
+from dn2a.errors import DN2AError
+
+if TYPE_CHECKING:
+    from dn2a.data.dataset import Dataset
+
+Many = list[str] | None
+
+Data = Annotated[str, Argument(help="A folder domain/class/image, or a manifest.")]
+Images = Annotated[list[str], Argument(help="Files, folders (searched in depth) or a manifest.")]
+Model = Annotated[str, Argument(help="The folder that fit wrote.")]
+Encoder = Annotated[str, Argument(help="A run, a model or a timm name.")]
+
+Out = Annotated[str, Option(metavar="PATH", help="Where to write.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out holds.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Layout = Annotated[
+    str | None, Option(metavar="LEVELS", help="The folder's levels, such as class or split/class.")
+]
+Columns = Annotated[
+    Many, Option(metavar="OURS=YOURS", help="A manifest's name for a column, such as path=file.")
+]
+Labels = Annotated[Many, Option(metavar="FILE", help="A manifest with labels for DATA's images.")]
+Holdout = Annotated[Many, Option(metavar="DOMAIN", help="Leave a domain unseen; repeatable.")]
+Recipe = Annotated[str, Option(metavar="NAME", help="adapt, small, paper or a TOML file.")]
+Epochs = Annotated[int | None, Option(help="Overrides the recipe's.")]
+Seed = Annotated[int | None, Option(help="0 by default.")]
+Devices = Annotated[int, Option(help="Processes to start on this machine, one for each GPU.")]
+Set = Annotated[Many, Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")]
+Adapt = Annotated[bool, Option("--adapt", help="Centre on the given images (adaptation).")]
+EncoderName = Annotated[
+    str | None, Option(metavar="NAME", help="A run, a model or a timm name; DINOv2-S by default.")
+]
+
+
+def pairs(arguments: Many) -> dict[str, str]:
+    """Split the KEY=VALUE arguments of a repeated option."""
+    parsed = {}
+    for argument in arguments or ():
+        key, equals, value = argument.partition("=")
+        if not equals:
+            raise DN2AError(f"expected KEY=VALUE, not {argument!r}")
+        parsed[key.strip()] = value.strip()
+    return parsed
+
+
+def read(data: str, layout: str | None, column: Many, labels: Many = None) -> "Dataset":
+    return dn2a.read_data(data, layout=layout, columns=pairs(column), labels=labels or ())

@@ -1,0 +1,85 @@
+"""Choosing the device and the arithmetic, and setting the host's allocator for large tensors."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from dn2a.errors import DN2AError, unknown
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def pick_device() -> torch.device:
+    """This process's GPU if there is one, else the CPU. `DN2A_DEVICE` overrides it."""
+    kind = os.environ.get("DN2A_DEVICE") or ("cuda" if torch.cuda.is_available() else "cpu")
+    if kind == "cpu":
+        return torch.device("cpu")
+    if kind != "cuda":
+        raise unknown("DN2A_DEVICE", kind, ["cpu", "cuda"])
+    index = int(os.environ.get("LOCAL_RANK", 0))
+    if index >= torch.cuda.device_count():
+        raise DN2AError(f"GPU {index} is needed, but this machine has {torch.cuda.device_count()}")
+    return torch.device("cuda", index)
+
+
+def pick_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 where the processor has instructions for it. `DN2A_PRECISION` overrides it."""
+    dtypes = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+    if name := os.environ.get("DN2A_PRECISION"):
+        if name not in dtypes:
+            raise unknown("DN2A_PRECISION", name, dtypes)
+        return dtypes[name]
+    if device.type == "cuda":
+        native = torch.cuda.get_device_capability(device) >= (8, 0)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
+def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
+
+
+def describe(device: torch.device) -> str:
+    """The hardware and arithmetic in a few words, for logs and result files."""
+    if device.type == "cuda":
+        name = torch.cuda.get_device_name(device)
+    else:
+        name = f"{torch.get_num_threads()} CPU threads ({torch.backends.cpu.get_cpu_capability()})"
+    return f"{name}, {str(pick_dtype(device)).removeprefix('torch.')}"
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch's generators, and give the caller's state back afterwards."""
+    devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    with torch.random.fork_rng(devices=devices):
+        torch.default_generator.manual_seed(seed)
+        for device in devices:
+            torch.cuda.default_generators[device].manual_seed(seed)
+        yield
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """Make glibc keep freed blocks.
+
+    It otherwise returns each large tensor to the kernel, and a quarter of a CPU training step goes
+    on faulting the same pages in again.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_MAX, 0)
+    libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+    try:
+        yield
+    finally:
+        libc.mallopt(_M_MMAP_MAX, 65536)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**26)
+        libc.malloc_trim(0)

@@ -1,0 +1,79 @@
+"""What a method is: a module whose forward turns a batch into a loss."""
+
+from collections.abc import Callable, Iterable
+from typing import ClassVar, NamedTuple
+
+from torch import Tensor, nn
+
+from dn2a.augment import views_for
+from dn2a.distributed import gather
+from dn2a.networks.encoder import Encoder
+from dn2a.networks.heads import mlp
+from dn2a.settings import PretrainSettings
+
+
+class Batch(NamedTuple):
+    """One step's input. Of the B images of the global batch, this process encodes b."""
+
+    images: Tensor  # b x 3 x H x W, uint8
+    noise: Tensor  # view_count x b x noise_size, uniform in [0, 1)
+    domains: Tensor  # B
+    rows: Tensor  # B, each image's place among the training images
+    progress: Tensor  # the share of the steps already taken
+    labels: Tensor | None = None  # B, only for a method that declares itself an oracle
+
+
+class Output(NamedTuple):
+    """The loss of the global batch, scalars to log, and B x D embeddings for the monitors."""
+
+    loss: Tensor
+    metrics: dict[str, Tensor]
+    embeddings: Tensor
+
+
+class Sources(NamedTuple):
+    """How much training data there is."""
+
+    images: int
+    domains: int
+
+
+class Method(nn.Module):
+    """Base class of the pretraining methods.
+
+    `forward` must keep shapes fixed and read nothing back to the host. State that is to survive
+    a resume belongs in parameters and buffers. torch's generator is seeded anew at each step,
+    alike in all processes.
+    """
+
+    Settings: ClassVar[type[PretrainSettings]] = PretrainSettings
+    view_count: ClassVar[int] = 2
+    is_oracle = False
+
+    def __init__(self, encoder: Encoder, settings: PretrainSettings, sources: Sources) -> None:
+        super().__init__()
+        self.encoder, self.settings, self.sources = encoder, settings, sources
+        self.augment = views_for(settings)
+        self.head = self.make_head()
+
+    def make_head(self) -> nn.Module:
+        width, settings = self.encoder.width, self.settings
+        return mlp(width, width, settings.projection_size, norm=settings.head_norm)
+
+    def views(self, batch: Batch) -> Tensor:
+        """All views of this process's images, first views first."""
+        return self.augment(batch.images.repeat(self.view_count, 1, 1, 1), batch.noise.flatten(0, 1))
+
+    def project(self, views: Tensor) -> list[Tensor]:
+        """The global batch's float32 embeddings, one B x D tensor a view."""
+        z = self.head(self.encoder(views)).float()
+        return [gather(part) for part in z.chunk(self.view_count)]
+
+    def forward(self, batch: Batch) -> Output:
+        raise NotImplementedError
+
+    def after_step(self, progress: Tensor) -> None:
+        """Called without gradients after each update of the weights."""
+
+    def before_epoch(self, embed_all: Callable[[], tuple[Tensor, Tensor]]) -> None:
+        """Called without gradients. `embed_all` gives all training images' features and domains."""

@@ -1,0 +1,1 @@
+"""Encoders and the parts that methods put on top of them."""

@@ -1,0 +1,134 @@
+"""Validated settings, and the recipes that fill them in."""
+
+import json
+import tomllib
+from collections.abc import Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from dn2a.errors import DN2AError, unknown
+from dn2a.files import PathLike
+
+Operation = Literal[
+    "shear_x", "shear_y", "translate_x", "translate_y", "rotate",
+    "autocontrast", "equalize", "solarize", "posterize", "contrast", "brightness",
+    "color", "sharpness", "identity",
+]  # fmt: skip
+OPERATIONS: tuple[Operation, ...] = get_args(Operation)
+
+
+def _as_list(value: Any) -> Any:
+    """Let `--set` give a list as `a,b` or as `["a", "b"]`."""
+    if not isinstance(value, str):
+        return value
+    return [name for item in value.strip("[]").split(",") if (name := item.strip(" \"'"))]
+
+
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+ImageSize = Annotated[int, Field(ge=16, le=1024)]
+
+
+class Checked(BaseModel):
+    """Settings that refuse unknown names and explain a bad value in one line."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def from_values(cls, values: Mapping[str, Any]) -> Self:
+        for name in values.keys() - cls.model_fields.keys():
+            raise unknown("setting", name, cls.model_fields)
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = f"{first['loc'][0]}={first['input']!r}: " if first["loc"] else ""
+            reason = first["msg"].removeprefix("Value error, ")
+            raise DN2AError(f"bad setting {where}{reason}") from None
+
+
+class PretrainSettings(Checked):
+    """What every method shares; a method subclasses it to add its own. Defaults are the paper's."""
+
+    method: str = "dn2a"
+    holdout: tuple[str, ...] = ()
+    seed: Seed = 0
+
+    backbone: str = "resnet18"
+    pretrained: bool = False
+    weights: str | None = None
+    start_from: str | None = None
+    projection_size: int = Field(128, ge=2, le=65536)
+    head_norm: bool = False
+
+    image_size: ImageSize = 224
+    views: Literal["strong", "standard"] = "standard"
+    min_crop_area: float = Field(0.2, gt=0, le=1)
+    flip: bool = True
+    operations_per_view: int = Field(5, ge=0, le=len(OPERATIONS))
+    skip_operations: Annotated[tuple[Operation, ...], BeforeValidator(_as_list)] = ()
+
+    epochs: int = Field(1000, ge=1)
+    batch_size: int = Field(128, ge=2)
+    learning_rate: float = Field(3e-4, gt=0)
+    learning_rate_warmup: float = Field(0.0, ge=0, lt=1)
+    weight_decay: float = Field(0.0, ge=0)
+    temperature: float = Field(0.07, gt=0)
+
+
+class EncoderSettings(Checked):
+    """How a timm name becomes an encoder."""
+
+    image_size: ImageSize | None = None
+    weights: str | None = None
+    pretrained: bool = True
+    seed: Seed = 0
+
+
+class FitSettings(EncoderSettings):
+    """How a classifier is fitted on an encoder."""
+
+    classifier: Literal["propagate", "linear", "knn", "finetune"] = "propagate"
+    holdout: tuple[str, ...] = ()
+    label_fraction: float = Field(1.0, gt=0, le=1)
+
+    solver: Literal["lbfgs", "sgd"] = "lbfgs"
+    epochs: int = Field(30, ge=1)
+    batch_size: int | None = Field(None, ge=2)
+    learning_rate: float | None = Field(None, gt=0)
+    flip: bool = True
+
+
+def differences(saved: Mapping[str, Any], asked: Mapping[str, Any]) -> list[str]:
+    """How two sets of JSON settings differ, in words."""
+    return [
+        f"{name} is {json.dumps(saved.get(name))} there and {json.dumps(asked.get(name))} here"
+        for name in {**saved, **asked}
+        if saved.get(name) != asked.get(name)
+    ]
+
+
+def read_recipe(recipe: PathLike) -> dict[str, Any]:
+    """A built-in recipe or a TOML file. A file may name a built-in one to start from, as `base`."""
+    folder = resources.files("dn2a") / "recipes"
+    built_in = {file.name.removesuffix(".toml"): file for file in folder.iterdir()}
+    name = str(recipe)
+    if name not in built_in and not name.lower().endswith(".toml"):
+        raise unknown("recipe", name, built_in)
+    try:
+        values = tomllib.loads(built_in.get(name, Path(name)).read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise DN2AError(f"cannot read the recipe {name}: {error}") from error
+    if (base := values.pop("base", None)) is None:
+        return values
+    if str(base) not in built_in:
+        raise unknown("base recipe", str(base), built_in)
+    merged = read_recipe(base)
+    for table in (value for value in merged.values() if isinstance(value, dict)):
+        for key in values.keys() & table.keys():
+            del table[key]  # the file's own value wins over the base's method table
+    for key, value in values.items():
+        merged[key] = {**merged.get(key, {}), **value} if isinstance(value, dict) else value
+    return merged

@@ -1,0 +1,205 @@
+"""The training loop. It needs only a prepared run's folder, so any process can run it."""
+
+import math
+import os
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dn2a import distributed
+from dn2a.console import duration, notice, progress
+from dn2a.data.store import ImageStore, store_side
+from dn2a.files import claiming, reading
+from dn2a.hardware import describe, pick_device, reusing_memory, seeded
+from dn2a.methods import find_method
+from dn2a.networks.encoder import Encoder
+from dn2a.run import SETTINGS, Run
+from dn2a.signals import stop_requests
+from dn2a.training.batches import Batches
+from dn2a.training.checkpoint import load_checkpoint, not_finite, save_checkpoint
+from dn2a.training.monitors import Monitors
+from dn2a.training.prepare import build_method
+from dn2a.training.step import Step
+
+_MONITORED_BATCHES = 32
+_SNAPSHOTS = 4
+_COLLAPSED_SPREAD = 0.02
+_SAVE_EVERY_SECONDS = 300
+_WORK_PER_SAVE = 20  # save at an epoch's end, unless that would take over 5 % of the time
+_STEPS_WORTH_COMPILING = 5000
+
+
+def train(folder: Path) -> None:
+    """Train a prepared run to its end, from wherever its checkpoint is."""
+    run = Run(folder)
+    with ExitStack() as stack:
+        if distributed.rank() == 0:
+            stack.enter_context(claiming(folder, SETTINGS, "run"))
+        distributed.wait_for_all()
+        if len(load_checkpoint(run)[2].metrics) < run.settings["epochs"]:
+            with reusing_memory():
+                _Loop(run).run()
+        else:
+            notice(f"{folder} has already finished.")
+        if distributed.rank() == 0:
+            run.store_file.unlink(missing_ok=True)
+
+
+def _compiler(device: torch.device, steps: int) -> str | None:
+    asked = os.environ.get("DN2A_COMPILE")
+    worthwhile = device.type == "cuda" and steps >= _STEPS_WORTH_COMPILING
+    return "inductor" if (worthwhile if asked is None else asked == "1") else None
+
+
+class _Loop:
+    def __init__(self, run: Run) -> None:
+        self._run, self._leads = run, distributed.rank() == 0
+        saved, images, device = run.settings, run.read_images(), pick_device()
+        self._settings = find_method(saved["method"]).Settings.from_values(saved)
+        self._method = build_method(Encoder.load(run.folder), self._settings, images)
+        self._digests = torch.from_numpy(images.digests)
+        side = store_side(self._settings.image_size)
+        store = ImageStore(run.store_file, len(images.data), side, device)
+        self._batches = Batches(self._method, images, store, device)
+        self._monitors = Monitors(self._method, images, store, device)
+
+        weights, optimizer, self._position = load_checkpoint(run)
+        steps_left = self._batches.total - self._position.step
+        with reading(run.checkpoint_file):
+            self._method.load_state_dict(weights)
+        self._step = Step(self._method, device, _compiler(device, steps_left))
+        self._step.load_optimizer_state(optimizer)
+        if device.type == "cuda":
+            torch.backends.cudnn.benchmark = True
+
+        self._pending: dict[str, Tensor] = {}
+        self._saved_at = self._clock = time.perf_counter()
+        self._save_seconds = 0.0
+        resumed = f", resuming at step {self._position.step:,}" if self._position.step else ""
+        notice(
+            f"Training {self._settings.method} on {images.training_count:,} images of "
+            f"{self._method.sources.domains} domains: {self._settings.epochs:,} epochs, "
+            f"{self._batches.total:,} steps{resumed}; {distributed.world_size()} x {describe(device)}"
+        )
+
+    def run(self) -> None:
+        position, batches = self._position, self._batches
+        if self._leads:
+            self._run.write_metrics(position.metrics)  # drops epochs later than the checkpoint
+            if position.step == 0:
+                self._snapshot(0, self._monitors.features(self._monitors.sample))
+        first_step = position.step
+        with stop_requests() as stop, progress("Training", batches.total, first_step) as advance:
+            self._clock = started = time.perf_counter()
+            while position.step < batches.total:
+                self._take_step()
+                advance(1)
+                # Timed after the first steps, which compile and warm up.
+                if position.step == first_step + 2:
+                    started = time.perf_counter()
+                elif position.step == first_step + 5:
+                    self._collect()
+                    pace = (time.perf_counter() - started) / 3
+                    notice(f"About {duration(pace * (batches.total - position.step))} left.")
+
+                epoch_ended = position.step % batches.per_epoch == 0
+                if epoch_ended:
+                    self._end_epoch()
+                stopping = distributed.anyone(stop.is_set())
+                unsaved = time.perf_counter() - self._saved_at
+                due = _WORK_PER_SAVE * self._save_seconds if epoch_ended else _SAVE_EVERY_SECONDS
+                if stopping or position.step == batches.total or unsaved > due:
+                    self._save()
+                if stopping and position.step < batches.total:
+                    distributed.wait_for_all()
+                    notice(f"Saved at step {position.step:,}. The same command resumes.")
+                    raise KeyboardInterrupt
+        distributed.wait_for_all()
+
+    def _take_step(self) -> None:
+        step, batches = self._position.step, self._batches
+        place = step % batches.per_epoch
+        with seeded(int(np.random.SeedSequence([self._settings.seed, 2, step]).generate_state(1)[0])):
+            if place == 0:
+                with torch.no_grad():
+                    self._method.before_epoch(self._embed_all)
+            batch = batches[step]
+            output = self._step(batch)
+        counts = {"loss": output.loss, **output.metrics}
+        if place % math.ceil(batches.per_epoch / _MONITORED_BATCHES) == 0:
+            counts |= self._monitors.on_batch(batch, output.embeddings)
+        for name, value in counts.items():
+            self._pending[name] = self._pending.get(name, 0) + value.detach().double()
+        self._position.step += 1
+
+    def _embed_all(self) -> tuple[Tensor, Tensor]:
+        domains = self._batches.domains
+        return self._monitors.features(np.arange(len(domains))), domains
+
+    def _collect(self) -> None:
+        """Move the device's running sums into the position. The loop waits for a GPU only here."""
+        totals = self._position.totals
+        for name, value in self._pending.items():
+            totals[name] = totals.get(name, 0.0) + value.item()
+        self._pending.clear()
+        now = time.perf_counter()
+        totals["seconds"] = totals.get("seconds", 0.0) + now - self._clock
+        self._clock = now
+        if not math.isfinite(totals.get("loss", 0.0)):
+            raise not_finite(self._position.step)
+
+    def _end_epoch(self) -> None:
+        self._collect()
+        position, batches, epochs = self._position, self._batches, self._settings.epochs
+        totals, position.totals = position.totals, {}
+        epoch, seconds = position.step // batches.per_epoch, totals.pop("seconds")
+        line: dict[str, float] = {"epoch": epoch}
+        for name, total in totals.items():
+            if not name.endswith("/of") and (tries := totals.get(f"{name}/of", batches.per_epoch)):
+                line[name] = total / tries
+        views = batches.per_epoch * batches.size * self._method.view_count
+        line |= {"views_per_second": views / seconds, "seconds": seconds}
+        position.metrics.append(line)
+        if self._leads:
+            features = self._monitors.features(self._monitors.sample)
+            line |= self._monitors.source_knn(features)
+            if epoch * _SNAPSHOTS // epochs > (epoch - 1) * _SNAPSHOTS // epochs:
+                self._snapshot(epoch, features)
+            self._run.write_metrics(position.metrics)
+            notice(_summary(line, epochs, seconds + time.perf_counter() - self._clock))
+            if line["spread"] < _COLLAPSED_SPREAD:
+                notice(
+                    "Warning: the features have collapsed; all images get nearly the same one. "
+                    "Check that the images differ, or lower learning_rate."
+                )
+        self._clock = time.perf_counter()
+
+    def _snapshot(self, epoch: int, features: Tensor) -> None:
+        self._run.write_snapshot(epoch, features, self._digests[self._monitors.sample])
+
+    def _save(self) -> None:
+        self._collect()
+        if self._leads:
+            save_checkpoint(self._run, self._method, self._step.optimizer_state(), self._position)
+        self._saved_at = time.perf_counter()
+        self._save_seconds, self._clock = self._saved_at - self._clock, self._saved_at
+
+
+def _summary(line: dict[str, float], epochs: int, seconds: float) -> str:
+    formats = {
+        "loss": "loss {:.3f}",
+        "simclr_loss": "(simclr {:.2f}",
+        "cross_loss": "cross {:.2f}",
+        "cycle_loss": "cycle {:.2f})",
+        "neighbor_share": "with neighbour {:.0%}",
+        "neighbor_precision": "precision {:.0%}",
+        "source_knn": "source kNN {:.1f}%",
+        "views_per_second": "{:,.0f} views/s",
+    }
+    figures = "  ".join(text.format(line[name]) for name, text in formats.items() if name in line)
+    left = duration(seconds * (epochs - line["epoch"]))
+    return f"epoch {line['epoch']}/{epochs}  {figures}  {left} left"

@@ -1,0 +1,88 @@
+"""What is measured while training. Labels enter here only, and nothing flows back."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import interpolate, normalize
+
+from dn2a.data.dataset import codes
+from dn2a.data.store import ImageStore
+from dn2a.hardware import autocast, pick_dtype
+from dn2a.methods import Batch, Method
+from dn2a.neighbors import Search, centre_domains
+from dn2a.run import RunImages
+
+_SAMPLE = 768
+
+
+class Monitors:
+    def __init__(
+        self, method: Method, images: RunImages, store: ImageStore, device: torch.device
+    ) -> None:
+        self._method, self._store, self._device = method, store, device
+        data, count = images.data, images.training_count
+        self._labels = torch.from_numpy(codes(data.labels)).to(device)
+        self._groups = torch.from_numpy(data.group_codes()).to(device)
+
+        shuffled = np.random.default_rng(0).permutation(len(data))
+        shuffled = shuffled[np.argsort(~data.labelled[shuffled], kind="stable")]
+        self.sample = shuffled[shuffled < count][: min(_SAMPLE, max(count // 4, 128))]
+        self._validation = shuffled[(shuffled >= count) & data.labelled[shuffled]][: _SAMPLE // 2]
+
+    @torch.no_grad()
+    def on_batch(self, batch: Batch, embeddings: Tensor) -> dict[str, Tensor]:
+        """Counts of hits and tries (`name`, `name/of`) that become shares at the epoch's end."""
+        z, labels = normalize(embeddings.detach().float(), dim=1), self._labels[batch.rows]
+        one = torch.ones((), device=z.device)
+        # Near 1 for embeddings spread over the sphere, 0 when they have collapsed to a point.
+        counts = {"spread": z.var(dim=0, correction=0).sum().sqrt(), "spread/of": one}
+
+        nearest = (z @ z.T).fill_diagonal_(-torch.inf).argmax(dim=1)
+        counts["same_domain"] = (batch.domains[nearest] == batch.domains).float().mean()
+        counts["same_domain/of"] = one
+
+        settings = self._method.settings
+        centred = getattr(settings, "centre", False)
+        search = Search(centre_domains(z, batch.domains) if centred else z, batch.domains)
+        inside, outside = search.inside(1), search.outside(1)
+        searches = {
+            "same_class": (nearest, torch.ones_like(labels, dtype=torch.bool)),
+            "in_domain_precision": (inside.index[:, 0], inside.valid[:, 0]),
+            "plain_precision": (outside.index[:, 0], outside.valid[:, 0]),
+            "neighbor_precision": search.double_lock(getattr(settings, "k", 1), inside),
+        }
+        for name, (index, found) in searches.items():
+            judged = found & (labels >= 0) & (labels[index] >= 0)
+            counts[name] = (judged & (labels[index] == labels)).sum().float()
+            counts[f"{name}/of"] = judged.sum().float()
+        return counts
+
+    @torch.no_grad()
+    def features(self, rows: NDArray[np.int64]) -> Tensor:
+        """Features of stored images, unaugmented, without touching BatchNorm's statistics."""
+        encoder, parts = self._method.encoder.eval(), []
+        for start in range(0, len(rows), 128):
+            pixels = self._store[rows[start : start + 128]].float()
+            pixels = interpolate(pixels, encoder.spec.resize, mode="bilinear", antialias=True)
+            with autocast(self._device, pick_dtype(self._device)):
+                parts.append(encoder(encoder.centre_crop(pixels.round().to(torch.uint8))).float())
+        encoder.train()
+        return torch.cat(parts)
+
+    def source_knn(self, sample_features: Tensor) -> dict[str, float]:
+        """Nearest-neighbour accuracy of the validation images, among a sample of training images.
+
+        With no validation split, each image of the sample is left out in turn, with its group.
+        """
+        has_split = len(self._validation) > 0
+        queries = self._validation if has_split else self.sample
+        features = self.features(queries) if has_split else sample_features
+        truth, bank = self._labels[queries], self._labels[self.sample]
+        barred = (self._groups[queries][:, None] == self._groups[self.sample]) | (bank < 0)
+        judged = (truth >= 0) & ~barred.all(dim=1)
+        if not judged.any():
+            return {}
+        similarity = normalize(features, dim=1) @ normalize(sample_features, dim=1).T
+        guess = bank[similarity.masked_fill(barred, -torch.inf).argmax(dim=1)]
+        return {"source_knn": 100 * (guess == truth)[judged].float().mean().item()}
