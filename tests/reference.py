@@ -44,7 +44,9 @@ def loss(z1, z2, domains, t, k, centre=False, same_domain_negatives=False, mask_
     for a, b in ((z1, z2), (z2, z1)):
         neighbors = dual_neighbors(a, domains, k, centre)
         for i in range(count):
-            rows = [j for j in range(count) if not same_domain_negatives or domains[j] == domains[i]]
+            rows = [
+                j for j in range(count) if not same_domain_negatives or domains[j] == domains[i]
+            ]
             total += pick(a[i], b[i], [a[j] for j in rows if j != i] + [b[j] for j in rows])
             for n in neighbors[i] or ():
                 kept = [b[j] for j in rows if not (mask_neighbor and j == n)]

@@ -151,6 +151,10 @@ def test_hue_matches_torchvision():
 
 def test_blur_matches_scipy():
     images, sigmas = pictures(5).float(), torch.linspace(0.1, 2, 5)
-    for image, ours, sigma in zip(images, photometric.gaussian(images, sigmas, 6), sigmas, strict=True):
-        expected = gaussian_filter(image.numpy(), sigma.item(), mode="nearest", radius=6, axes=(1, 2))
+    for image, ours, sigma in zip(
+        images, photometric.gaussian(images, sigmas, 6), sigmas, strict=True
+    ):
+        expected = gaussian_filter(
+            image.numpy(), sigma.item(), mode="nearest", radius=6, axes=(1, 2)
+        )
         np.testing.assert_allclose(ours, expected, atol=1e-2)

@@ -30,7 +30,7 @@ def test_matches_the_set_based_version(k, centre):
 def test_figure_3_left_the_in_domain_neighbour_overrules_the_nearest():
     # Query, its mate {1}; across: the wrong nearest {2}, the right {3}, and the mate's other one.
     z, domains = on_circle(0.0, 20, -25, 30, 50), torch.tensor([0, 0, 1, 1, 1])
-    assert Search(z, domains).outside(1).index[0, 0] == 2
+    assert Search(z, domains).outside(1).indices[0, 0] == 2
     assert as_pairs(dual_neighbors(z, domains, k=2))[0] == (3, 1)
 
 
@@ -68,5 +68,7 @@ def test_blocks_of_queries_agree_with_the_whole():
     torch.manual_seed(0)
     z, domains = torch.nn.functional.normalize(torch.randn(60, 8)), torch.arange(60) % 3
     parts = [Search(z, domains, rows).double_lock(3) for rows in torch.arange(60).split(16)]
-    for whole, blocks in zip(Search(z, domains).double_lock(3), zip(*parts, strict=True), strict=True):
+    for whole, blocks in zip(
+        Search(z, domains).double_lock(3), zip(*parts, strict=True), strict=True
+    ):
         assert torch.equal(whole, torch.cat(blocks))

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from dn2a.protocols import benchmark as benchmark
     from dn2a.api.demo import demo as demo
+    from dn2a.api.diagnose import diagnose as diagnose
+    from dn2a.api.download import download as download
     from dn2a.api.embed import embed as embed
     from dn2a.api.evaluate import evaluate as evaluate
     from dn2a.api.export import export as export
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from dn2a.api.inspect import inspect as inspect
     from dn2a.api.predict import predict as predict
     from dn2a.api.pretrain import pretrain as pretrain
+    from dn2a.api.preview import preview as preview
+    from dn2a.api.report import report as report
     from dn2a.api.search import search as search
     from dn2a.api.suggest import suggest as suggest
     from dn2a.augment import StandardAugment as StandardAugment
@@ -28,9 +31,13 @@ if TYPE_CHECKING:
     from dn2a.model import Model as Model
     from dn2a.model import load as load
     from dn2a.neighbors import dual_neighbors as dual_neighbors
+    from dn2a.protocols import benchmark as benchmark
     from dn2a.run import Run as Run
 
-_VERBS = "demo embed evaluate export fit inspect predict pretrain search suggest"
+_VERBS = """
+    demo diagnose download embed evaluate export fit inspect predict pretrain preview report search
+    suggest
+"""
 _MODULES = {
     **{verb: f"api.{verb}" for verb in _VERBS.split()},
     "benchmark": "protocols",

@@ -16,14 +16,16 @@ from dn2a.console import notice
 from dn2a.errors import DN2AError
 
 _SCHEMA = """
-CREATE TABLE IF NOT EXISTS entries (key BLOB UNIQUE NOT NULL, used REAL NOT NULL, value BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS entries (key BLOB UNIQUE, used REAL, value BLOB);
 CREATE INDEX IF NOT EXISTS by_use ON entries (used);
 """
 _USED_BYTES = """
 SELECT (page_count - freelist_count) * page_size
 FROM pragma_page_count(), pragma_freelist_count(), pragma_page_size()
 """
-_DROP_OLDEST = "DELETE FROM entries WHERE rowid IN (SELECT rowid FROM entries ORDER BY used LIMIT 64)"
+_DROP_OLDEST = (
+    "DELETE FROM entries WHERE rowid IN (SELECT rowid FROM entries ORDER BY used LIMIT 64)"
+)
 
 
 class Cache:

@@ -70,9 +70,14 @@ class _Gather(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
         # Summed here and averaged by DistributedDataParallel, it equals one process's gradient.
-        return summed(gradient.contiguous().clone()).chunk(world_size())[rank()]
+        return own_part(summed(gradient.contiguous().clone()))
 
 
 def gather(rows: Tensor) -> Tensor:
     """The rows of all processes in rank order, with gradients."""
     return rows if world_size() == 1 else _Gather.apply(rows.contiguous())
+
+
+def own_part(rows: Tensor) -> Tensor:
+    """This process's rows of the global batch."""
+    return rows.chunk(world_size())[rank()]

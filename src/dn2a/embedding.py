@@ -25,8 +25,10 @@ from dn2a.launcher import launch
 from dn2a.networks.encoder import Encoder
 from dn2a.tensors import read_tensors, tensor_bytes
 
-_DECODING_VERSION = 1  # raise it when a file's pixels would come out differently
+_VERSION = 1  # raise it when a file's features would come out differently
 _ROWS_PER_WRITE = 1024
+# Here torch's fused attention takes three times as long as two plain matrix products.
+_CPU_BFLOAT16 = ("cpu", torch.bfloat16)
 
 
 class Embedder:
@@ -45,6 +47,8 @@ class Embedder:
                 module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
             if isinstance(module, nn.Conv2d | nn.Linear):
                 module.to(self.dtype)  # once, instead of by autocast at every call
+            if hasattr(module, "fused_attn") and (self.device.type, self.dtype) == _CPU_BFLOAT16:
+                module.fused_attn = False  # type: ignore[assignment]
         pixels = 8 * 224**2 if self.device.type == "cpu" else 128 * 224**2
         self.batch_size = min(max(pixels // encoder.spec.image_size**2, 1), 128)
 
@@ -76,7 +80,7 @@ def embed_files(encoder: Encoder, files: Survey, devices: int = 1) -> Tensor:
 
 def _fill(features: Tensor, rows: NDArray[np.int64], encoder: Encoder, files: Survey) -> None:
     device, cache = pick_device(), Cache()
-    versions = [_DECODING_VERSION, PIL.__version__, timm.__version__, torch.__version__]
+    versions = [_VERSION, PIL.__version__, timm.__version__, torch.__version__]
     recipe = repr([*versions, device.type, pick_dtype(device)]).encode()
     prefix = hashlib.sha256(encoder.fingerprint() + recipe).digest()[:16]
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -81,12 +82,21 @@ def new_file(out: PathLike, overwrite: bool, *suffixes: str) -> Path:
     return path
 
 
+def check_ours(folder: Path, marker: str, kind: str) -> None:
+    """Refuse a folder unless it is new, empty, or has a `marker` file that we wrote."""
+    if (folder / marker).is_file():
+        ours = (folder / LOCK).exists() or b'"format":' in (folder / marker).read_bytes()[:20]
+    else:
+        ours = not folder.exists() or (folder.is_dir() and not any(folder.glob("[!.]*")))
+    if not ours:
+        raise DN2AError(f"{folder} exists and is not a {kind}; choose another --out")
+
+
 @contextmanager
 def claiming(folder: Path, marker: str, kind: str) -> Iterator[None]:
-    """Be the only writer of a folder that is new, empty, or marked as one of ours."""
-    foreign = folder.exists() and not (folder / marker).exists()
-    if foreign and (folder.is_file() or any(p.name[0] != "." for p in folder.iterdir())):
-        raise DN2AError(f"{folder} exists and is not a {kind}; choose another --out")
+    """Be the only writer of a folder that passes `check_ours`."""
+    check_ours(folder, marker, kind)
+    is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / LOCK, timeout=0)
     try:
@@ -99,3 +109,5 @@ def claiming(folder: Path, marker: str, kind: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+        if is_new and {file.name for file in folder.iterdir()} <= {LOCK}:  # failed before any work
+            shutil.rmtree(folder, ignore_errors=True)

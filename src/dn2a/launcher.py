@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -88,6 +89,9 @@ def _worker(module: str, function: str, folder: str, joined: str) -> None:
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(1)
+    except RuntimeError:
+        time.sleep(2)  # if this only echoes another process's death, the agent ends us first
+        raise
 
 
 if __name__ == "__main__":

@@ -1,32 +1,51 @@
 """InfoNCE (equation 2) and the DN²A loss (equation 8), in float32 whatever the autocast."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
-from dn2a.neighbors import dual_neighbors
+from dn2a.neighbors import Neighbors, dual_neighbors
+
+Selector = Callable[[Tensor], Neighbors]
 
 
-def _logits(queries: Tensor, keys: Tensor, temperature: float) -> Tensor:
+def cosine_logits(queries: Tensor, keys: Tensor, temperature: float) -> Tensor:
     with torch.autocast("cuda" if queries.is_cuda else "cpu", enabled=False):
         return normalize(queries.float(), dim=1) @ normalize(keys.float(), dim=1).T / temperature
 
 
-def simclr_loss(z1: Tensor, z2: Tensor, temperature: float, domains: Tensor | None = None) -> Tensor:
+def info_nce(
+    queries: Tensor,
+    keys: Tensor,
+    negatives: Tensor,
+    temperature: float,
+    barred: Tensor | None = None,
+) -> Tensor:
+    """Per row, the cross-entropy of picking its key among it and the negatives not `barred`."""
+    own = torch.cosine_similarity(queries.float(), keys.float())[:, None] / temperature
+    others = cosine_logits(queries, negatives, temperature)
+    if barred is not None:
+        others = others.masked_fill(barred, -torch.inf)
+    return -torch.cat([own, others], dim=1).log_softmax(dim=1)[:, 0]
+
+
+def simclr_loss(z1: Tensor, z2: Tensor, temperature: float, barred: Tensor | None = None) -> Tensor:
     """Each of the 2B embeddings picks its other view among the rest.
 
     Args:
         z1, z2: B x D, two views of the same images.
-        domains: B integers. If given, negatives come from the image's own domain only.
+        barred: B x B; the other images that are no negatives of each image.
     """
     z = torch.cat([z1, z2])
     rows = torch.arange(len(z), device=z.device)
-    barred = rows[:, None] == rows
-    if domains is not None:
-        barred = barred | (domains[:, None] != domains).repeat(2, 2)
-    logits = _logits(z, z, temperature).masked_fill(barred, -torch.inf)
+    masked = rows[:, None] == rows
+    if barred is not None:
+        masked = masked | barred.repeat(2, 2)
+    logits = cosine_logits(z, z, temperature).masked_fill(masked, -torch.inf)
     return cross_entropy(logits, rows.roll(len(z1)))
 
 
@@ -74,32 +93,45 @@ class DN2ALoss(nn.Module):
         self.same_domain_negatives = same_domain_negatives
         self.mask_neighbor = mask_neighbor
 
-    def forward(self, z1: Tensor, z2: Tensor, domains: Tensor, weight: Tensor | float = 1.0) -> Tensor:
+    def forward(
+        self, z1: Tensor, z2: Tensor, domains: Tensor, weight: Tensor | float = 1.0
+    ) -> Tensor:
         """The scalar loss of two views' B x D embeddings and B domains. `weight` is λ."""
         return self.terms(z1, z2, domains).total(weight)
 
-    def terms(self, z1: Tensor, z2: Tensor, domains: Tensor) -> Terms:
+    def terms(
+        self,
+        z1: Tensor,
+        z2: Tensor,
+        domains: Tensor,
+        select: Selector | None = None,
+        barred: Tensor | None = None,
+    ) -> Terms:
+        """The terms apart. `select` replaces the search; `barred` (B x B) removes negatives."""
         if z1.shape != z2.shape:
             raise ValueError(f"the views' embeddings differ in shape: {z1.shape} and {z2.shape}")
-        domains = domains.to(z1.device)
-        both_ways = self._neighbor_terms(z1, z2, domains) + self._neighbor_terms(z2, z1, domains)
-        cross, cycle, found = (both_ways / (2 * len(z1))).unbind()
-        own = domains if self.same_domain_negatives else None
-        return Terms(simclr_loss(z1, z2, self.temperature, own), cross, cycle, found.detach())
+        domains, rows = domains.to(z1.device), torch.arange(len(z1), device=z1.device)
+        if select is None:
+            select = partial(
+                dual_neighbors, domains=domains, k=self.k, centre=self.centre, top=self.top
+            )
+        foreign = (domains[:, None] != domains) & self.same_domain_negatives
+        barred = foreign if barred is None else (foreign | barred) & (rows[:, None] != rows)
 
-    def _neighbor_terms(self, searched: Tensor, other: Tensor, domains: Tensor) -> Tensor:
+        sums = self._neighbor_terms(z1, z2, select(z1), barred)
+        sums = sums + self._neighbor_terms(z2, z1, select(z2), barred)
+        cross, cycle, found = (sums / (2 * len(z1))).unbind()
+        return Terms(simclr_loss(z1, z2, self.temperature, barred), cross, cycle, found.detach())
+
+    def _neighbor_terms(
+        self, searched: Tensor, other: Tensor, neighbors: Neighbors, barred: Tensor
+    ) -> Tensor:
         """Sums over the found rows: the cross term, the cycle term, and their number."""
-        cross, cycle, found = dual_neighbors(
-            searched, domains, self.k, centre=self.centre, top=self.top
-        )
-        rows = torch.arange(len(searched), device=searched.device)
-        logits = _logits(searched.detach(), other, self.temperature)
+        rows, found = torch.arange(len(searched), device=searched.device), neighbors.found
+        logits = cosine_logits(searched.detach(), other, self.temperature)
         sums = []
-        for neighbor in (cross, cycle):
-            scores = logits[neighbor]
-            if self.same_domain_negatives:
-                scores = scores.masked_fill(domains[:, None] != domains, -torch.inf)
-            if self.mask_neighbor:
-                scores = scores.masked_fill((neighbor[:, None] == rows) & found[:, None], -torch.inf)
+        for neighbor in (neighbors.cross, neighbors.cycle):
+            own_view = (neighbor[:, None] == rows) & found[:, None] & self.mask_neighbor
+            scores = logits[neighbor].masked_fill(barred | own_view, -torch.inf)
             sums.append((cross_entropy(scores, rows, reduction="none") * found).sum())
         return torch.stack([*sums, found.float().sum()])

@@ -99,7 +99,7 @@ class Model:
         return self.head.adapted(features)
 
     def save(self, folder: Path) -> None:
-        """Write all files aside before any takes its name, so that a failure keeps the old model."""
+        """Write all files aside before any takes its name, so a failure keeps the old model."""
         seen = {name: torch.from_numpy(values) for name, values in self.seen._asdict().items()}
         files = {_HEAD: tensor_bytes(self.head.state_dict()), _SEEN: tensor_bytes(seen)}
         files |= self.encoder.files()
@@ -132,3 +132,15 @@ def load(folder: PathLike) -> Model:
 
 def is_run(folder: Path) -> bool:
     return (folder / "settings.json").is_file()
+
+
+def in_words(expected: dict[str, Any]) -> str:
+    """The estimate that `fit` saved, as a sentence."""
+    if "reason" in expected:
+        return f"No estimate for a new domain: {expected['reason']}."
+    caveat = " The encoder was trained on these sources, so this is optimistic."
+    return (
+        f"Expect about {expected['accuracy']:.0f}% accuracy in a new domain (80% interval: "
+        f"{expected['low']:.0f} to {expected['high']:.0f}%), from leaving out each of "
+        f"{len(expected['sources'])} sources in turn.{caveat if expected['optimistic'] else ''}"
+    )

@@ -23,18 +23,18 @@ class Ranked(NamedTuple):
     """Up to k rows per query, nearest first. Places beyond a small pool have similarity -inf."""
 
     similarity: Tensor
-    index: Tensor
+    indices: Tensor
 
     @property
     def valid(self) -> Tensor:
         return self.similarity > -torch.inf
 
     def places(self, start: int, stop: int) -> "Ranked":
-        return Ranked(self.similarity[:, start:stop], self.index[:, start:stop])
+        return Ranked(self.similarity[:, start:stop], self.indices[:, start:stop])
 
     def also_in(self, other: "Ranked") -> Tensor:
         """Which places hold a row that `other` lists too."""
-        same = (self.index[:, :, None] == other.index[:, None, :]) & other.valid[:, None, :]
+        same = (self.indices[:, :, None] == other.indices[:, None, :]) & other.valid[:, None, :]
         return same.any(dim=2) & self.valid
 
 
@@ -90,7 +90,9 @@ class Search:
         """N(., Q_cr, k): the same among the rows of all other domains."""
         return self._nearest(to, self._not_outside, k)
 
-    def double_lock(self, k: int, inside: Ranked | None = None, top: int = 1) -> tuple[Tensor, Tensor]:
+    def double_lock(
+        self, k: int, inside: Ranked | None = None, top: int = 1
+    ) -> tuple[Tensor, Tensor]:
         """The cross-domain double-lock neighbour of each query, and whether it has one.
 
         `inside` spares a search that the caller has already made.
@@ -99,16 +101,24 @@ class Search:
         across = self.outside(k + 1)
 
         first = across.places(0, k)  # equation 5
-        in_first = first.also_in(self.outside(k, to=mate.index[:, 0]))
+        in_first = first.also_in(self.outside(k, to=mate.indices[:, 0]))
 
-        nearest = across.index[:, :1]  # equation 6
+        nearest = across.indices[:, :1]  # equation 6
         second = across.places(1, k + 1)
         without_nearest = self._not_outside.scatter(1, nearest, True)
         in_second = second.also_in(self._nearest(nearest[:, 0], without_nearest, k))
 
         in_second = in_second & ~in_first.any(dim=1, keepdim=True)  # equation 7
         locked = torch.cat([in_first, in_second], dim=1) & mate.valid
-        return _pick(torch.cat([first.index, second.index], dim=1), locked, top), locked.any(dim=1)
+        return _pick(torch.cat([first.indices, second.indices], dim=1), locked, top), locked.any(
+            dim=1
+        )
+
+    def compared(self, k: int) -> list[tuple[Tensor, Tensor]]:
+        """Figure 5a's three searches, each an index and a flag: in-domain, plain, double lock."""
+        inside = self.inside(1)
+        plain = [(ranked.indices[:, 0], ranked.valid[:, 0]) for ranked in (inside, self.outside(1))]
+        return [*plain, self.double_lock(k, inside)]
 
 
 def _pick(index: Tensor, allowed: Tensor, top: int) -> Tensor:
@@ -117,6 +127,12 @@ def _pick(index: Tensor, allowed: Tensor, top: int) -> Tensor:
     if top > 1:
         score = score * (1 + torch.rand_like(score))
     return index.gather(1, score.argmax(dim=1, keepdim=True))[:, 0]
+
+
+def batch_search(z: Tensor, domains: Tensor, centre: bool) -> Search:
+    """A search for all rows of a batch's embeddings, as they come from the network."""
+    z = z.detach().float()
+    return Search(centre_domains(z, domains) if centre else normalize(z, dim=1), domains)
 
 
 def dual_neighbors(
@@ -135,9 +151,8 @@ def dual_neighbors(
         raise ValueError(f"need N x D embeddings and N domains, not {z.shape} and {domains.shape}")
     if k < 1 or top < 1:
         raise ValueError("k and top must be at least 1")
-    z, domains = z.detach().float(), domains.to(z.device)
-    search = Search(centre_domains(z, domains) if centre else normalize(z, dim=1), domains)
+    search = batch_search(z, domains.to(z.device), centre)
     cross, found = search.double_lock(k, top=top)
     back = search.inside(top, to=cross)
-    cycle = _pick(back.index, back.valid, top)
+    cycle = _pick(back.indices, back.valid, top)
     return Neighbors(cross.where(found, search.rows), cycle.where(found, search.rows), found)

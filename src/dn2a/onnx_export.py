@@ -81,7 +81,10 @@ def to_onnx(model: Model) -> bytes:
     with torch.no_grad():
         expected = pipeline(torch.from_numpy(resized).permute(2, 0, 1)[None]).numpy()
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    if not np.abs(session.run(None, {"images": np.asarray(picture)[None]})[0] - expected).max() < 0.1:
+    if (
+        not np.abs(session.run(None, {"images": np.asarray(picture)[None]})[0] - expected).max()
+        < 0.1
+    ):
         raise DN2AError("ONNX Runtime disagrees with the model, so nothing was written")
     return content
 

@@ -62,6 +62,11 @@ class Run:
         return self.folder / "metrics.jsonl"
 
     @property
+    def tensorboard_folder(self) -> Path:
+        """Metrics go here too, if it exists."""
+        return self.folder / "tensorboard"
+
+    @property
     def settings(self) -> dict[str, Any]:
         return read_json(self.folder / SETTINGS)
 
@@ -104,5 +109,5 @@ class Run:
         """Delete the run's own files and nothing else. The settings stay, to mark the folder."""
         own = [self.checkpoint_file, self.folder / WEIGHTS, self.folder / SPEC, self.metrics_file]
         own += [self.images_file, self.store_file, *self.folder.glob("snapshot-*.safetensors")]
-        for file in own:
+        for file in (*own, *self.tensorboard_folder.glob("events.out.tfevents.*")):
             file.unlink(missing_ok=True)

@@ -60,22 +60,23 @@ class PretrainSettings(Checked):
     pretrained: bool = False
     weights: str | None = None
     start_from: str | None = None
-    projection_size: int = Field(128, ge=2, le=65536)
+    projection_size: int = Field(default=128, ge=2, le=65536)
     head_norm: bool = False
 
     image_size: ImageSize = 224
-    views: Literal["strong", "standard"] = "standard"
-    min_crop_area: float = Field(0.2, gt=0, le=1)
+    views: Literal["strong", "standard", "crop"] = "standard"
+    min_crop_area: float = Field(default=0.2, gt=0, le=1)
     flip: bool = True
-    operations_per_view: int = Field(5, ge=0, le=len(OPERATIONS))
+    jitter: float = Field(default=1.0, ge=0, le=2.5)
+    operations_per_view: int = Field(default=5, ge=0, le=len(OPERATIONS))
     skip_operations: Annotated[tuple[Operation, ...], BeforeValidator(_as_list)] = ()
 
-    epochs: int = Field(1000, ge=1)
-    batch_size: int = Field(128, ge=2)
-    learning_rate: float = Field(3e-4, gt=0)
-    learning_rate_warmup: float = Field(0.0, ge=0, lt=1)
-    weight_decay: float = Field(0.0, ge=0)
-    temperature: float = Field(0.07, gt=0)
+    epochs: int = Field(default=1000, ge=1)
+    batch_size: int = Field(default=128, ge=2)
+    learning_rate: float = Field(default=3e-4, gt=0)
+    learning_rate_warmup: float = Field(default=0.0, ge=0, lt=1)
+    weight_decay: float = Field(default=0.0, ge=0)
+    temperature: float = Field(default=0.07, gt=0)
 
 
 class EncoderSettings(Checked):
@@ -92,12 +93,12 @@ class FitSettings(EncoderSettings):
 
     classifier: Literal["propagate", "linear", "knn", "finetune"] = "propagate"
     holdout: tuple[str, ...] = ()
-    label_fraction: float = Field(1.0, gt=0, le=1)
+    label_fraction: float = Field(default=1.0, gt=0, le=1)
 
     solver: Literal["lbfgs", "sgd"] = "lbfgs"
-    epochs: int = Field(30, ge=1)
-    batch_size: int | None = Field(None, ge=2)
-    learning_rate: float | None = Field(None, gt=0)
+    epochs: int = Field(default=30, ge=1)
+    batch_size: int | None = Field(default=None, ge=2)
+    learning_rate: float | None = Field(default=None, gt=0)
     flip: bool = True
 
 

@@ -8,11 +8,13 @@ import numpy as np
 from dn2a.api.evaluate import evaluate
 from dn2a.api.fit import fit, fit_model
 from dn2a.api.pretrain import pretrain
+from dn2a.api.report import report
 from dn2a.console import notice
 from dn2a.data.digits import TARGET, write_digits
 from dn2a.data.reading import read_data
-from dn2a.files import PathLike, claiming, json_bytes, read_json, write_bytes
 from dn2a.errors import DN2AError
+from dn2a.files import PathLike, claiming, json_bytes, read_json, write_bytes
+from dn2a.opening import open_encoder
 from dn2a.settings import FitSettings
 
 # Digits are small and fill their frame, and a mirrored one is another sign.
@@ -23,16 +25,20 @@ DRAWS = 3
 _MARKER = "demo.json"
 
 
-def demo(out: PathLike = "dn2a-demo", *, seed: int = 0, epochs: int | None = None) -> dict[str, Any]:
+def demo(
+    out: PathLike = "dn2a-demo", *, seed: int = 0, epochs: int | None = None
+) -> dict[str, Any]:
     """Pretrain both methods on three domains of digits, and test them on a fourth.
 
     Returns accuracy in percent by method and classifier, as the mean of three draws of 5 % of the
-    labels. `out` keeps the data, the runs and a model; the same call again reuses them.
+    labels. `out` keeps the data, the runs, a model and a report; the same call again reuses them.
     """
     folder, asked = Path(out), {"seed": seed, "epochs": EPOCHS if epochs is None else epochs}
     with claiming(folder, _MARKER, "demo's folder"):
         if (folder / _MARKER).exists() and read_json(folder / _MARKER) != asked:
-            raise DN2AError(f"{folder} holds a demo with another seed or length; choose another --out")
+            raise DN2AError(
+                f"{folder} holds a demo with another seed or length; choose another --out"
+            )
         write_bytes(folder / _MARKER, json_bytes(asked))
         write_digits(folder / "digits")
         data = read_data(folder / "digits")
@@ -52,10 +58,13 @@ def demo(out: PathLike = "dn2a-demo", *, seed: int = 0, epochs: int | None = Non
             for classifier in ("knn", "linear"):
                 scores = []
                 for draw in range(DRAWS):
-                    settings = FitSettings(classifier=classifier, label_fraction=LABEL_FRACTION, seed=draw)
-                    model = fit_model(data.sources([TARGET]), run, settings)
+                    settings = FitSettings(
+                        classifier=classifier, label_fraction=LABEL_FRACTION, seed=draw
+                    )
+                    model = fit_model(data.sources([TARGET]), open_encoder(run), settings)
                     scores.append(evaluate(model, data, domain=TARGET)["accuracy"])
                 accuracy[method][classifier] = float(np.mean(scores))
         options: dict[str, Any] = {"holdout": TARGET, "label_fraction": LABEL_FRACTION}
         fit(data, folder / "model", encoder=run, overwrite=True, **options)
+        report(run, folder / "report.html", overwrite=True)
     return {"target": TARGET, "label_fraction": LABEL_FRACTION, **asked, "accuracy": accuracy}

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dn2a import distributed
-from dn2a.api.encoders import EncoderName, open_encoder
 from dn2a.api.options import check_devices
 from dn2a.console import printable
 from dn2a.data.reading import Paths, list_images
 from dn2a.data.survey import Survey
 from dn2a.embedding import embed_files
 from dn2a.files import PathLike, new_file, replacing
+from dn2a.opening import EncoderName, open_encoder
 from dn2a.settings import EncoderSettings
 
 

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
-from dn2a.api.encoders import open_model
 from dn2a.api.options import Names, as_names
 from dn2a.console import notice
 from dn2a.data.dataset import Dataset, codes
@@ -15,6 +15,7 @@ from dn2a.embedding import embed_files
 from dn2a.errors import DN2AError, some, unknown
 from dn2a.files import PathLike
 from dn2a.model import Model
+from dn2a.opening import open_model
 
 _SPLITS = ("train", "val", "test", "all")
 
@@ -39,7 +40,7 @@ def evaluate(
     model, files = open_model(model), Survey.of(tested.paths)
     features = embed_files(model.encoder, files)
     files.report_unreadable()
-    tested, features = tested[files.readable], features[files.readable]
+    tested, features = tested[files.readable], features[torch.from_numpy(files.readable)]
     for name in set(tested.domains) if adapt else ():
         features[tested.domains == name] = model.adapted(features[tested.domains == name])
     right = model.head.logits(features).argmax(dim=1).numpy() == codes(tested.labels, model.classes)
@@ -47,9 +48,12 @@ def evaluate(
     if strangers := sorted(set(tested.labels) - set(model.classes)):
         if len(strangers) == len(tested.classes):
             raise DN2AError(
-                f"the model knows none of the classes {some(strangers)}; it has {some(model.classes)}"
+                f"the model knows none of the classes {some(strangers)}; "
+                f"it has {some(model.classes)}"
             )
-        notice(f"Note: the model lacks the classes {some(strangers)}; their images count as errors.")
+        notice(
+            f"Note: the model lacks the classes {some(strangers)}; their images count as errors."
+        )
     if seen := int(np.isin(files.digests[files.readable], model.seen.digests).sum()):
         notice(
             f"Warning: {seen:,} of the {len(tested):,} test images were also in training, "
@@ -81,7 +85,9 @@ def _select(data: Dataset, domains: tuple[str, ...], split: str | None) -> Datas
     elif split not in (None, "all"):
         data = data[data.splits == split]
     if not data.labelled.any():
-        raise DN2AError("there are no labelled images to test on; for class/image, pass --layout class")
+        raise DN2AError(
+            "there are no labelled images to test on; for class/image, pass --layout class"
+        )
     return data[data.labelled]
 
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from dn2a.api.encoders import open_model
 from dn2a.files import PathLike, new_file, write_bytes
 from dn2a.model import Model
 from dn2a.onnx_export import to_onnx
+from dn2a.opening import open_model
 
 
 def export(model: PathLike | Model, out: PathLike, *, overwrite: bool = False) -> Path:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from dn2a.api.encoders import EncoderName, open_encoder
 from dn2a.api.options import Names, as_names, overrides
 from dn2a.classifiers import Problem, fitter_for, validation
 from dn2a.classifiers.finetune import finetune
@@ -20,6 +19,7 @@ from dn2a.embedding import embed_files
 from dn2a.errors import DN2AError, some
 from dn2a.files import PathLike, claiming
 from dn2a.model import MODEL, Model, Seen
+from dn2a.opening import EncoderName, Opened, open_encoder
 from dn2a.settings import FitSettings
 
 
@@ -55,7 +55,7 @@ def fit(
     with claiming(folder, MODEL, "model"):
         if (folder / MODEL).exists() and not overwrite:
             raise DN2AError(f"{folder} holds a model; choose another --out or pass --overwrite")
-        model = fit_model(sources, encoder, asked)
+        model = fit_model(sources, open_encoder(encoder, asked), asked)
         model.save(folder)
     return model
 
@@ -64,15 +64,14 @@ def _classes(sources: Dataset) -> list[str]:
     classes = sources[sources.splits == "train"].classes
     if len(classes) < 2:
         raise DN2AError(
-            f"fitting needs labels of two classes or more, and the sources have {some(classes) or 'none'}"
-            ". Use folders domain/class/image, --layout class for class/image, or --labels FILE"
+            f"fitting needs two classes or more, and the sources have {some(classes) or 'none'}. "
+            "Use folders domain/class/image, --layout class for class/image, or --labels FILE"
         )
     return classes
 
 
-def fit_model(sources: Dataset, encoder: EncoderName | None, settings: FitSettings) -> Model:
+def fit_model(sources: Dataset, opened: Opened, settings: FitSettings) -> Model:
     """`fit`, without saving."""
-    opened = open_encoder(encoder, settings)
     opened = opened._replace(encoder=copy.deepcopy(opened.encoder))  # a caller's model stays as is
     sources = _with_drawn_labels(sources, settings)
     sources, files, features = opened.embed(sources)
@@ -128,6 +127,8 @@ def fit_model(sources: Dataset, encoder: EncoderName | None, settings: FitSettin
 def _with_drawn_labels(sources: Dataset, settings: FitSettings) -> Dataset:
     """The sources with only the drawn labels, and only the images that the classifier can use."""
     drawn = draw_share(sources, settings.label_fraction, settings.seed)
-    sources = replace(sources, labels=np.where(drawn | (sources.splits == "val"), sources.labels, ""))
+    sources = replace(
+        sources, labels=np.where(drawn | (sources.splits == "val"), sources.labels, "")
+    )
     unlabelled_too = (settings.classifier == "propagate") & (sources.splits == "train")
     return sources[sources.labelled | unlabelled_too]

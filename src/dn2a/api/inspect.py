@@ -13,7 +13,7 @@ from dn2a.data.survey import Survey
 def inspect(data: Data) -> dict[str, Any]:
     """Count the readable images by domain, class and split; list unreadable files and duplicates.
 
-    Duplicates are files with the same bytes in different domains or splits, or with different labels.
+    Duplicates are files with the same bytes in different domains, splits or classes.
     """
     data = read_data(data)
     files = Survey.of(data.paths)
@@ -22,13 +22,15 @@ def inspect(data: Data) -> dict[str, Any]:
     bad, data, digests = files[~files.readable], data[files.readable], files.digests[files.readable]
 
     table: dict[str, dict[str, int]] = {domain: {} for domain in counts(data.domains)}
-    for (domain, label), count in sorted(Counter(zip(data.domains, data.labels, strict=True)).items()):
+    for (domain, label), count in sorted(
+        Counter(zip(data.domains, data.labels, strict=True)).items()
+    ):
         table[domain][label] = count
 
     copies: dict[int, list[int]] = {}
     values, repeats = np.unique(digests, return_counts=True)
     for row in np.flatnonzero(np.isin(digests, values[repeats > 1])):
-        copies.setdefault(digests[row], []).append(row)
+        copies.setdefault(digests[row], []).append(int(row))
     duplicates = [
         same.paths.tolist()
         for same in (data[rows] for rows in copies.values())

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 
 from dn2a import distributed
-from dn2a.api.encoders import open_model
 from dn2a.api.options import check_devices
 from dn2a.data.manifest import write_csv
 from dn2a.data.reading import Paths
 from dn2a.files import PathLike, new_file
 from dn2a.model import Model, Prediction
+from dn2a.opening import open_model
 
 
 def predict(

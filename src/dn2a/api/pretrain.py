@@ -1,12 +1,14 @@
 """`pretrain`: train an encoder without labels."""
 
 from collections.abc import Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from dn2a import distributed
 from dn2a.api.options import Names, as_names, check_devices, overrides
 from dn2a.data.reading import Data, read_data
+from dn2a.errors import DN2AError
 from dn2a.files import PathLike
 from dn2a.launcher import launch
 from dn2a.methods import resolve_settings
@@ -26,6 +28,7 @@ def pretrain(
     seed: int | None = None,
     devices: int = 1,
     settings: Mapping[str, Any] | None = None,
+    tensorboard: bool = False,
     overwrite: bool = False,
 ) -> Run:
     """Train an encoder on the source domains, without labels. The same call again resumes.
@@ -38,14 +41,19 @@ def pretrain(
         holdout: domains to leave unseen.
         epochs, seed, settings: override the recipe.
         devices: processes to start on this machine.
+        tensorboard: also write the metrics for TensorBoard, into the run's folder.
         overwrite: start again in a folder that holds a run.
     """
     check_devices(devices)
+    if tensorboard and not find_spec("tensorboard"):
+        raise DN2AError("--tensorboard needs: pip install tensorboard")
     asked = overrides(settings, method=method, holdout=as_names(holdout), epochs=epochs, seed=seed)
     resolved, run = resolve_settings(recipe, asked), Run(Path(out))
     with distributed.joined():
         if distributed.rank() == 0:
             prepare_run(run, read_data(data), resolved, overwrite)
+            if tensorboard:
+                run.tensorboard_folder.mkdir(exist_ok=True)
         if devices > 1 and distributed.world_size() == 1:
             launch(devices, train, run.folder)
         else:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from torch.nn.functional import normalize
 
-from dn2a.api.encoders import EncoderName, open_encoder
 from dn2a.data.reading import Data, read_data
 from dn2a.data.survey import Survey
 from dn2a.embedding import embed_files
 from dn2a.errors import DN2AError
 from dn2a.files import PathLike
+from dn2a.opening import EncoderName, open_encoder
 
 
 def search(

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 
-from dn2a.api.encoders import EncoderName, open_encoder
 from dn2a.api.options import Names, as_names, overrides
 from dn2a.classifiers.choose import choose
 from dn2a.console import notice
@@ -16,6 +15,7 @@ from dn2a.data.reading import Data, Paths, read_data
 from dn2a.data.sheets import contact_sheet
 from dn2a.errors import DN2AError
 from dn2a.files import PathLike, new_file, replacing
+from dn2a.opening import EncoderName, open_encoder
 from dn2a.settings import EncoderSettings
 
 MAX_COUNT = 5000
@@ -52,8 +52,8 @@ def suggest(
     if labelled.all():
         notice("Every image has a label already; choosing as if none had.")
         labelled = ~labelled
-    domains, groups = map(torch.from_numpy, (codes(sources.domains), sources.group_codes()))
-    chosen = sources[choose(features, domains, groups, labelled, count, asked.seed).numpy()]
+    domains = torch.from_numpy(codes(sources.domains))
+    chosen = sources[choose(features, domains, labelled, count, asked.seed).numpy()]
     if not len(chosen):
         raise DN2AError("every unlabelled image is a near-duplicate of a labelled one")
     if len(chosen) < count:
@@ -63,6 +63,8 @@ def suggest(
         with replacing(sheet) as aside:
             contact_sheet(chosen.paths, opened.encoder.spec.intensity).save(aside, quality=88)
         pairs = enumerate(zip(chosen.paths, chosen.domains, strict=True), start=1)
-        rows = ((os.path.relpath(path, manifest.parent), domain, "", n) for n, (path, domain) in pairs)
+        rows = (
+            (os.path.relpath(path, manifest.parent), domain, "", n) for n, (path, domain) in pairs
+        )
         write_csv(manifest, ("path", "domain", "label", "number"), rows)
     return list(chosen.paths)

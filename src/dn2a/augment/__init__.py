@@ -11,8 +11,10 @@ __all__ = ["StandardAugment", "StrongAugment", "Views", "views_for"]
 def views_for(settings: PretrainSettings) -> Views:
     """The augmentation that a run's settings ask for."""
     size, area, flip = settings.image_size, settings.min_crop_area, settings.flip
+    if settings.views == "crop":
+        return Views(size, min_area=area, flip=flip)
     if settings.views == "standard":
-        return StandardAugment(size, min_area=area, flip=flip)
+        return StandardAugment(size, min_area=area, flip=flip, jitter=settings.jitter)
     operations = [name for name in OPERATIONS if name not in settings.skip_operations]
     return StrongAugment(
         size, min_area=area, flip=flip, operations=operations, count=settings.operations_per_view

@@ -36,7 +36,9 @@ def resized_crop(images: Tensor, boxes: Tensor, size: int) -> Tensor:
     steps = (2 * torch.arange(size, device=images.device) + 1) / size - 1
     x, y = (boxes[:, axis, None] + boxes[:, axis + 2, None] * steps for axis in (0, 1))
     # Adding two padded lines is several times faster on a CPU than interleaving two planes.
-    grid = pad(x[:, None, :, None], (0, 1)).flatten(2) + pad(y[:, :, None], (1, 0)).repeat(1, 1, size)
+    grid = pad(x[:, None, :, None], (0, 1)).flatten(2) + pad(y[:, :, None], (1, 0)).repeat(
+        1, 1, size
+    )
     grid = grid.view(len(images), size, size, 2)
     views = grid_sample(pixels, grid, padding_mode="border", align_corners=False)
     return views.add_(0.5).to(torch.uint8)

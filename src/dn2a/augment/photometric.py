@@ -36,7 +36,9 @@ def color(images: Tensor, factor: Tensor) -> Tensor:
 def sharpness(images: Tensor, factor: Tensor) -> Tensor:
     wide = images.to(torch.int16)
     rows = (wide[:, :, :-2] + wide[:, :, 1:-1]).add_(wide[:, :, 2:])
-    box = (rows[..., :-2] + rows[..., 1:-1]).add_(rows[..., 2:]).add_(wide[..., 1:-1, 1:-1], alpha=4)
+    box = (
+        (rows[..., :-2] + rows[..., 1:-1]).add_(rows[..., 2:]).add_(wide[..., 1:-1, 1:-1], alpha=4)
+    )
     result = images.clone()  # Pillow's filter leaves the border alone
     result[..., 1:-1, 1:-1] = _blend(box.float().div_(13).round_(), images[..., 1:-1, 1:-1], factor)
     return result

@@ -8,27 +8,31 @@ from torch import Tensor
 from dn2a.augment import photometric
 from dn2a.augment.views import Views, apply_where
 
+# Each with the amount that changes nothing, and how far from it to go.
 _JITTER = (
-    (photometric.brightness, 0.6, 1.4),
-    (photometric.contrast, 0.6, 1.4),
-    (photometric.color, 0.6, 1.4),
-    (photometric.hue, -0.1, 0.1),
+    (photometric.brightness, 1, 0.4),
+    (photometric.contrast, 1, 0.4),
+    (photometric.color, 1, 0.4),
+    (photometric.hue, 0, 0.1),
 )
 
 
 class StandardAugment(Views):
     """MoCo v2's views. The blur is 0.1 to 2 pixels at 224, and scales with `size`."""
 
-    def __init__(self, size: int = 224, *, min_area: float = 0.2, flip: bool = True) -> None:
+    def __init__(
+        self, size: int = 224, *, min_area: float = 0.2, flip: bool = True, jitter: float = 1.0
+    ) -> None:
         super().__init__(size, min_area=min_area, flip=flip, extra_noise=12)
+        self.jitter = jitter
 
     def distort(self, images: Tensor, noise: Tensor) -> Tensor:
         order, magnitudes = noise[:, :4].argsort(dim=1), noise[:, 4:8]
         jitter, grey, blur, sigma = noise[:, 8:].unbind(dim=1)
         for turn in range(len(_JITTER)):
-            for index, (operation, low, high) in enumerate(_JITTER):
+            for index, (operation, neutral, reach) in enumerate(_JITTER):
                 chosen = (jitter < 0.8) & (order[:, turn] == index)
-                amount = low + (high - low) * magnitudes[:, index]
+                amount = neutral + self.jitter * reach * (2 * magnitudes[:, index] - 1)
                 images = apply_where(chosen, operation, images, amount)
         images = apply_where(grey < 0.2, photometric.color, images, torch.zeros_like(grey))
         return apply_where(blur < 0.5, self._blur, images, (0.1 + 1.9 * sigma) * self.size / 224)

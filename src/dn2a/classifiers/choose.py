@@ -4,26 +4,23 @@ import heapq
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
-from dn2a.classifiers.graph import Graph, diffuse
+from dn2a.classifiers.graph import originals
+from dn2a.neighbors import centre_domains
 
 _CANDIDATES = 8000
 
 
 def choose(
-    features: Tensor, domains: Tensor, groups: Tensor, labelled: Tensor, count: int, seed: int = 0
+    features: Tensor, domains: Tensor, labelled: Tensor, count: int, seed: int = 0
 ) -> Tensor:
     """Up to `count` unlabelled rows, best first, that together lie near as many images as can be.
 
-    Nearness is measured after smoothing over the graph, along which the labels will travel.
+    Domains are centred first, so that one label serves its look-alikes in all of them.
     """
-    graph = Graph.of(features, domains, groups)
-    adjacency = graph.adjacency(torch.ones_like(labelled))
-    z = normalize(diffuse(adjacency, graph.z, keep=0.9, steps=10), dim=1)
-
-    taken = graph.node[labelled].unique()
-    free = graph.node.unique()
+    z = centre_domains(features, domains)
+    node = originals(z, domains)
+    taken, free = node[labelled].unique(), node.unique()
     free = free[~torch.isin(free, taken)]
     free = free[torch.randperm(len(free), generator=torch.Generator().manual_seed(seed))]
     free = free[: max(_CANDIDATES, 2 * count)]

@@ -86,8 +86,8 @@ class Graph:
             rows, pool_rows, pool_z = pool[queries], kept[pool], _rows(kept_z, pool)
             search = Search(pool_z, domains[pool_rows], queries, groups[pool_rows])
             inside = search.inside(IN_DOMAIN_NEIGHBORS)
-            others[rows, : inside.index.shape[1]] = pool_rows[inside.index]
-            weights[rows, : inside.index.shape[1]] = inside.similarity.clamp(min=0) ** 3
+            others[rows, : inside.indices.shape[1]] = pool_rows[inside.indices]
+            weights[rows, : inside.indices.shape[1]] = inside.similarity.clamp(min=0) ** 3
             if several:
                 cross, found = search.double_lock(LOCK_WIDTH, inside)
                 similarity = (pool_z[queries] * pool_z[cross]).sum(dim=1).clamp(min=0)

@@ -14,7 +14,9 @@ from dn2a.settings import FitSettings
 def knn(problem: Problem, usable: Tensor, labels: Tensor) -> Head:
     """The class of the nearest labelled image, by cosine."""
     x, y = problem.training(usable, labels)
-    head = Head(normalize(x, dim=1), torch.zeros(len(x)), problem.class_count, y, torch.zeros(x.shape[1]))
+    head = Head(
+        normalize(x, dim=1), torch.zeros(len(x)), problem.class_count, y, torch.zeros(x.shape[1])
+    )
     return problem.described(head, usable, labels)
 
 
@@ -59,7 +61,9 @@ def sgd_probe(problem: Problem, settings: FitSettings, usable: Tensor, labels: T
             weight.grad, bias.grad = error.T @ x[rows] / len(rows), error.mean(dim=0)
             optimizer.step()
         scheduler.step()
-        right = int(((problem.features[judges] @ weight.T + bias).argmax(1) == labels[judges]).sum())
+        right = int(
+            ((problem.features[judges] @ weight.T + bias).argmax(1) == labels[judges]).sum()
+        )
         if right >= best:
             best, head = right, Head(weight.clone(), bias.clone(), problem.class_count)
     return problem.described(head, usable, labels)

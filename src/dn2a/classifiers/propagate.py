@@ -44,7 +44,9 @@ class Propagation:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._rows = problem, ~problem.validation
         self._features = problem.features if self._rows.all() else problem.features[self._rows]
-        self._graph = Graph.of(self._features, problem.domains[self._rows], problem.groups[self._rows])
+        self._graph = Graph.of(
+            self._features, problem.domains[self._rows], problem.groups[self._rows]
+        )
 
     def __call__(self, usable: Tensor, labels: Tensor) -> Head:
         usable, classes = usable[self._rows], self._problem.class_count

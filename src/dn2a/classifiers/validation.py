@@ -67,7 +67,9 @@ def leave_labels_out(problem: Problem, fit: Fitter, seed: int) -> Judged | None:
     by_class = problem.groups[rows[problem.labels[rows].argsort(stable=True)]]
     groups = torch.tensor(list(dict.fromkeys(by_class.tolist())))
     usable, _ = problem.everything
-    return _judge(problem, fit, ((usable, torch.isin(problem.groups, groups[f::3])) for f in range(3)))
+    return _judge(
+        problem, fit, ((usable, torch.isin(problem.groups, groups[f::3])) for f in range(3))
+    )
 
 
 def calibrate(head: Head, problem: Problem, judged: Judged) -> None:
@@ -110,22 +112,15 @@ def estimate(problem: Problem, judged: Judged | None, domain_names: list[str]) -
     # the noise of their few labels.
     shares = (hits + 0.5) / (counts + 1)
     variance = max(logit(shares).var(ddof=1), np.mean(1 / (counts * shares * (1 - shares))))
-    reach = stdtrit(len(scores) - 1, (1 + _INTERVAL) / 2) * np.sqrt(variance * (1 + 1 / len(scores)))
+    reach = stdtrit(len(scores) - 1, (1 + _INTERVAL) / 2) * np.sqrt(
+        variance * (1 + 1 / len(scores))
+    )
     accuracy, middle = float(np.mean(hits / counts)), logit(shares.mean())
     return {
         "accuracy": 100 * accuracy,
         "low": 100 * min(accuracy, float(expit(middle - reach))),
         "high": 100 * max(accuracy, float(expit(middle + reach))),
-        "sources": {name: {"accuracy": 100 * h / n, "labels": n} for name, (h, n) in scores.items()},
+        "sources": {
+            name: {"accuracy": 100 * h / n, "labels": n} for name, (h, n) in scores.items()
+        },
     }
-
-
-def in_words(expected: dict[str, Any]) -> str:
-    if "reason" in expected:
-        return f"No estimate for a new domain: {expected['reason']}."
-    caveat = " The encoder was trained on these sources, so this is optimistic."
-    return (
-        f"Expect about {expected['accuracy']:.0f}% accuracy in a new domain (80% interval: "
-        f"{expected['low']:.0f} to {expected['high']:.0f}%), from leaving out each of "
-        f"{len(expected['sources'])} sources in turn.{caveat if expected['optimistic'] else ''}"
-    )

@@ -39,7 +39,9 @@ def inspect(
     column: o.Columns = None,
 ) -> None:
     """Show the domains, classes, unreadable files and duplicates."""
-    (output.as_json if json else output.inspection)(dn2a.inspect(o.read(data, layout, column, labels)))
+    (output.as_json if json else output.inspection)(
+        dn2a.inspect(o.read(data, layout, column, labels))
+    )
 
 
 @app.command()
@@ -47,7 +49,7 @@ def pretrain(
     data: o.Data,
     out: o.Out,
     recipe: o.Recipe = "adapt",
-    method: Annotated[str | None, Option(help="dn2a (the default), simclr, or another.")] = None,
+    method: o.Method = None,
     holdout: o.Holdout = None,
     epochs: o.Epochs = None,
     seed: o.Seed = None,
@@ -55,6 +57,7 @@ def pretrain(
     settings: o.Set = None,
     layout: o.Layout = None,
     column: o.Columns = None,
+    tensorboard: Annotated[bool, Option("--tensorboard", help="Log to RUN/tensorboard.")] = False,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Train an encoder without labels; run it again to resume."""
@@ -68,6 +71,7 @@ def pretrain(
         seed=seed,
         devices=devices,
         settings=o.pairs(settings),
+        tensorboard=tensorboard,
         overwrite=overwrite,
     )
     output.say(f"The run is in {out}.")
@@ -198,7 +202,9 @@ def suggest(
         settings=o.pairs(settings),
         overwrite=overwrite,
     )
-    output.say(f"Wrote {len(paths):,} images to {out}, with a numbered contact sheet (.jpg) beside it.")
+    output.say(
+        f"Wrote {len(paths):,} images to {out}, with a numbered contact sheet (.jpg) beside it."
+    )
     output.say("Fill in its label column, and give it to fit with --labels.")
 
 
@@ -218,14 +224,81 @@ def search(
 
 
 @app.command()
+def preview(
+    data: o.Data,
+    out: o.Out,
+    recipe: o.Recipe = "adapt",
+    method: o.Method = None,
+    settings: o.Set = None,
+    layout: o.Layout = None,
+    column: o.Columns = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Draw your images under a recipe's augmentation, as PNG."""
+    images, changes = o.read(data, layout, column), o.pairs(settings)
+    dn2a.preview(images, out, recipe=recipe, method=method, settings=changes, overwrite=overwrite)
+    output.say(f"Wrote {out}: each row is an image, then views of it.")
+    output.say("To leave operations out: --set skip_operations=color,solarize")
+
+
+@app.command()
+def diagnose(
+    encoder: o.Encoder,
+    data: o.OtherData = None,
+    images: Annotated[int | None, Option(help="The sample's size for connectivity.")] = None,
+    json: o.Json = False,
+    layout: o.Layout = None,
+    column: o.Columns = None,
+) -> None:
+    """Measure connectivity and neighbour precision."""
+    numbers = dn2a.diagnose(encoder, o.read(data, layout, column) if data else None, images=images)
+    (output.as_json if json else output.numbers)(numbers)
+
+
+@app.command()
+def report(
+    encoder: o.Encoder,
+    out: o.Out,
+    data: o.OtherData = None,
+    figures: Annotated[str | None, Option(metavar="DIR", help="Also save each chart.")] = None,
+    figure_format: Annotated[str, Option(help="png or pdf.")] = "png",
+    layout: o.Layout = None,
+    column: o.Columns = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Write an HTML page on what was learned."""
+    dn2a.report(
+        encoder,
+        out,
+        data=o.read(data, layout, column) if data else None,
+        figures=figures,
+        figure_format=figure_format,
+        overwrite=overwrite,
+    )
+    output.say(f"Wrote {out}.")
+
+
+@app.command()
 def export(model: o.Model, out: o.Out, overwrite: o.Overwrite = False) -> None:
     """Write a model as ONNX, with its preprocessing and classes."""
     output.say(f"Wrote {dn2a.export(model, out, overwrite=overwrite)}.")
 
 
 @app.command()
+def download(name: Annotated[str, Argument(help="pacs or domainnet.")], out: o.Out) -> None:
+    """Fetch a benchmark's data set; run it again to resume."""
+    output.say(f"The data is in {dn2a.download(name, out)}.")
+
+
+@app.command()
 def benchmark(
-    name: Annotated[str, Argument(help="pacs or few-labels.")],
+    name: Annotated[
+        str,
+        Argument(
+            help="pacs, domainnet, domainnet-category-shift, open-set, few-shot, ablation "
+            "or few-labels."
+        ),
+    ],
     data: Annotated[str, Option(metavar="DIR", help="The data set's folder.")],
     out: o.Out,
     recipe: o.Recipe = "adapt",

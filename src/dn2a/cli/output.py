@@ -21,14 +21,18 @@ def as_json(result: dict[str, Any]) -> None:
     print(json.dumps(result, indent=2))
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]], limit: int | None = _MAX_ROWS) -> None:
+def _table(
+    header: Sequence[str], rows: Iterable[Sequence[str]], limit: int | None = _MAX_ROWS
+) -> None:
     from rich.cells import cell_len
 
     rows = list(rows)
     lines = [header, *rows[:limit]]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for first, *rest in lines:
-        cells = (" " * (w - cell_len(cell)) + cell for cell, w in zip(rest, widths[1:], strict=True))
+        cells = (
+            " " * (w - cell_len(cell)) + cell for cell, w in zip(rest, widths[1:], strict=True)
+        )
         say("  ".join([first + " " * (widths[0] - cell_len(first)), *cells]))
     if len(rows) >= len(lines):
         say(f"... and {len(rows) - len(lines) + 1:,} more; --json lists all")
@@ -43,7 +47,9 @@ def inspection(result: dict[str, Any]) -> None:
     say()
     if 0 < len(domains) <= _MAX_COLUMNS:
         labels = [*classes, *[""] * (result["labelled"] < result["images"])]
-        rows = [[c or "(unlabelled)", *(f"{table[d].get(c, 0):,}" for d in domains)] for c in labels]
+        rows = [
+            [c or "(unlabelled)", *(f"{table[d].get(c, 0):,}" for d in domains)] for c in labels
+        ]
         _table(["", *domains], [["all classes", *(f"{n:,}" for n in domains.values())], *rows])
     else:
         sizes = ([d, f"{n:,}", f"{n - table[d].get('', 0):,}"] for d, n in domains.items())
@@ -66,7 +72,7 @@ def inspection(result: dict[str, Any]) -> None:
 
 
 def fitted(info: dict[str, Any], out: str) -> None:
-    from dn2a.classifiers.validation import in_words
+    from dn2a.model import in_words
 
     say(
         f"Fitted {info['classifier']} on {info['encoder']}: {len(info['classes']):,} classes, "
@@ -82,7 +88,8 @@ def evaluation(result: dict[str, Any]) -> None:
     worst = result["worst_domain"]
     say(
         f"Mean over domains {result['mean_accuracy']:.1f}%, over classes "
-        f"{result['balanced_accuracy']:.1f}%; worst domain: {worst}, {result['domains'][worst]:.1f}%"
+        f"{result['balanced_accuracy']:.1f}%; worst domain: {worst}, "
+        f"{result['domains'][worst]:.1f}%"
     )
     for title, key in (("domain", "domains"), ("class", "classes")):
         say()
@@ -97,19 +104,32 @@ def matches(found: dict[str, list[dict[str, Any]]]) -> None:
             say(f"  {match['similarity']:.3f}  {match['path']}  {match['label']}".rstrip())
 
 
+def numbers(measured: dict[str, Any], prefix: str = "") -> None:
+    for name, value in measured.items():
+        if isinstance(value, dict):
+            numbers(value, f"{name}.")
+        else:
+            say(f"{prefix + name:40}{'not measurable' if value is None else round(value, 3)}")
+
+
 def demo(result: dict[str, Any], out: str) -> None:
     say(
         f"Accuracy (%) on the unseen domain {result['target']!r}, from "
-        f"{result['label_fraction']:.0%} of the source labels (seed {result['seed']}, 3 label draws)"
+        f"{result['label_fraction']:.0%} of the source labels (seed {result['seed']}, 3 draws)"
     )
     names = {"simclr": "SimCLR", "dn2a": "DN2A"}
-    rows = ([names[m], f"{a['knn']:.1f}", f"{a['linear']:.1f}"] for m, a in result["accuracy"].items())
+    rows = (
+        [names[m], f"{a['knn']:.1f}", f"{a['linear']:.1f}"] for m, a in result["accuracy"].items()
+    )
     _table(["", "kNN", "linear"], rows)
     say(f"The data, both runs and a model are in {out}.")
+    say(f"Open {os.path.join(out, 'report.html')} to see what DN2A learned.")
 
 
 def jobs(result: dict[str, Any]) -> None:
-    rows = ([j["name"], f"{j['views']:,}", "done" if j["done"] else "to do"] for j in result["jobs"])
+    rows = (
+        [j["name"], f"{j['views']:,}", "done" if j["done"] else "to do"] for j in result["jobs"]
+    )
     _table(["job", "views", ""], rows, limit=None)
     left = sum(job["views"] for job in result["jobs"] if not job["done"])
     say(f"{left:,} views to train: {left / 3.6e6:,.1f} hours at 1,000 views/s.")

@@ -28,7 +28,9 @@ def _placed(glyph: Image.Image, random: np.random.Generator) -> Plane:
     canvas = Image.new("L", (SIDE, SIDE))
     left, top = ((SIDE - extent) // 2 + int(random.integers(-2, 3)) for extent in (width, height))
     canvas.paste(glyph.resize((width, height), Image.Resampling.BICUBIC), (left, top))
-    return np.asarray(canvas.rotate(random.uniform(-8, 8), Image.Resampling.BILINEAR))[..., None] / 255
+    return (
+        np.asarray(canvas.rotate(random.uniform(-8, 8), Image.Resampling.BILINEAR))[..., None] / 255
+    )
 
 
 def _coloured(ink: Plane, random: np.random.Generator) -> Plane:
@@ -50,7 +52,11 @@ def _images(random: np.random.Generator) -> Iterator[tuple[str, int, Plane]]:
         else:
             photo = photos[random.integers(len(photos))]
             top, left = (random.integers(extent - SIDE) for extent in photo.shape[:2])
-            yield "on_photos", label, np.abs(photo[top : top + SIDE, left : left + SIDE] - 255 * ink)
+            yield (
+                "on_photos",
+                label,
+                np.abs(photo[top : top + SIDE, left : left + SIDE] - 255 * ink),
+            )
 
     for name in _FONTS:
         font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf", f"{name}.ttf"), 64)

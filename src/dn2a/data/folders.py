@@ -70,7 +70,7 @@ def _refuse_other_layouts(root: Path, found: list[tuple[str, ...]]) -> None:
     for level in range(min(depth, 2)):
         names = {parts[level] for parts in found if len(parts) > level + 1}
         splits = {SPLITS[name.lower()] for name in names if name.lower() in SPLITS}
-        # A class may well be called "train"; a level of nothing else, or two splits, is no accident.
+        # A class may be called "train"; a level of nothing else, or two splits, is no accident.
         if len(splits) > 1 or all(name.lower() in SPLITS for name in names):
             guess = ["domain", "class"][-max(depth - 1, 1) :]
             guess.insert(level, "split")

@@ -127,7 +127,7 @@ def _open(content: bytes) -> _Opened:
         values = np.atleast_3d(imagecodecs.png_decode(content))
         samples = _split_alpha(values, values.shape[2] in (2, 4))
     elif image.mode[0] in "IF":
-        samples = _Samples(np.atleast_3d(image), None)
+        samples = _Samples(np.atleast_3d(np.asarray(image)), None)
     else:
         several = image.format != "MPO" and getattr(image, "is_animated", False)
         return _Opened(image, remark="only the first frame is used" if several else "")

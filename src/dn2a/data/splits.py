@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from dn2a.data.dataset import Dataset
+from dn2a.data.dataset import Dataset, codes
 
 
 def draw_share(data: Dataset, share: float, seed: int) -> NDArray[np.bool_]:
@@ -15,7 +15,7 @@ def draw_share(data: Dataset, share: float, seed: int) -> NDArray[np.bool_]:
     """
     cells: dict[tuple[str, str], list[int]] = {}
     for row in np.flatnonzero(data.labelled & (data.splits == "train")):
-        cells.setdefault((data.domains[row], data.labels[row]), []).append(row)
+        cells.setdefault((data.domains[row], data.labels[row]), []).append(int(row))
     random = np.random.default_rng(seed)
     drawn = np.zeros(len(data), dtype=bool)
     for _, rows in sorted(cells.items()):
@@ -23,3 +23,12 @@ def draw_share(data: Dataset, share: float, seed: int) -> NDArray[np.bool_]:
         # Rounded first: 0.07 x 100 is just above 7 in binary.
         drawn[random.permutation(rows)[: math.ceil(round(share * len(rows), 9))]] = True
     return drawn
+
+
+def spread_sample(data: Dataset, count: int) -> NDArray[np.int64]:
+    """Up to `count` random rows, from the domains in turn; in each, labelled ones first."""
+    shuffled = np.random.default_rng(0).permutation(len(data))
+    domains = codes(data.domains)[shuffled]
+    order = np.lexsort((~data.labelled[shuffled], domains))
+    turn = np.arange(len(data)) - np.searchsorted(domains[order], domains[order])
+    return shuffled[order[np.argsort(turn, kind="stable")[:count]]]

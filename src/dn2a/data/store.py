@@ -57,7 +57,9 @@ class ImageStore:
         if device.type == "cuda" and self._pixels.nbytes < torch.cuda.mem_get_info(device)[0] / 3:
             self._resident = torch.empty(self._pixels.shape, dtype=torch.uint8, device=device)
             for start in range(0, count, 1024):
-                self._resident[start : start + 1024] = torch.tensor(self._pixels[start : start + 1024])
+                self._resident[start : start + 1024] = torch.tensor(
+                    self._pixels[start : start + 1024]
+                )
 
     def __getitem__(self, rows: NDArray[np.int64]) -> Tensor:
         if self._resident is not None:

@@ -14,6 +14,17 @@ __all__ = ["METHODS", "Batch", "Method", "Output", "Sources", "find_method", "re
 METHODS = {
     "dn2a": "dn2a.methods.dn2a:DN2A",
     "simclr": "dn2a.methods.simclr:SimCLR",
+    "simclr-v2": "dn2a.methods.simclr_v2:SimCLRv2",
+    "moco": "dn2a.methods.moco:MoCo",
+    "byol": "dn2a.methods.byol:BYOL",
+    "nnclr": "dn2a.methods.nnclr:NNCLR",
+    "adco": "dn2a.methods.adco:AdCo",
+    "diul": "dn2a.methods.diul:DIUL",
+    "brad": "dn2a.methods.brad:BrAD",
+    "mae": "dn2a.methods.mae:MAE",
+    "dimae": "dn2a.methods.dimae:DiMAE",
+    "domclp": "dn2a.methods.domclp:DomCLP",
+    "ablation": "dn2a.methods.ablation:Ablation",
 }
 
 
@@ -32,11 +43,11 @@ def find_method(name: str) -> type[Method]:
 
 
 def resolve_settings(recipe: PathLike, overrides: Mapping[str, Any]) -> PretrainSettings:
-    """The method's defaults, then the recipe, its table for the method, and the overrides."""
+    """Defaults, then the recipe, its tables for the method and its bases, and the overrides."""
     values = read_recipe(recipe)
     tables = {key: values.pop(key) for key in list(values) if isinstance(values[key], dict)}
-    for name in tables:
-        find_method(name)
     name = str(overrides.get("method") or values.get("method", "dn2a"))
-    values = {**values, **tables.get(name, {}), **overrides, "method": name}
-    return find_method(name).Settings.from_values(values)
+    method, by_class = find_method(name), {find_method(key): table for key, table in tables.items()}
+    for ancestor in reversed(method.__mro__):
+        values |= by_class.get(ancestor, {})
+    return method.Settings.from_values({**values, **overrides, "method": name})

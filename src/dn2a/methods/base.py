@@ -1,6 +1,6 @@
 """What a method is: a module whose forward turns a batch into a loss."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
 from torch import Tensor, nn
@@ -62,7 +62,9 @@ class Method(nn.Module):
 
     def views(self, batch: Batch) -> Tensor:
         """All views of this process's images, first views first."""
-        return self.augment(batch.images.repeat(self.view_count, 1, 1, 1), batch.noise.flatten(0, 1))
+        return self.augment(
+            batch.images.repeat(self.view_count, 1, 1, 1), batch.noise.flatten(0, 1)
+        )
 
     def project(self, views: Tensor) -> list[Tensor]:
         """The global batch's float32 embeddings, one B x D tensor a view."""

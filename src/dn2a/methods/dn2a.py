@@ -3,19 +3,20 @@
 from typing import Literal
 
 from pydantic import Field
+from torch import Tensor
 
-from dn2a.losses import DN2ALoss
+from dn2a.losses import DN2ALoss, Terms
 from dn2a.methods.base import Batch, Method, Output, Sources
 from dn2a.networks.encoder import Encoder
 from dn2a.settings import PretrainSettings
 
 
 class DN2ASettings(PretrainSettings):
-    views: Literal["strong", "standard"] = "strong"
-    k: int = Field(1, ge=1)
-    top: int = Field(1, ge=1)
-    neighbor_start: float = Field(0.1, ge=0, le=1)
-    neighbor_weight: float = Field(1.0, ge=0)
+    views: Literal["strong", "standard", "crop"] = "strong"
+    k: int = Field(default=1, ge=1)
+    top: int = Field(default=1, ge=1)
+    neighbor_start: float = Field(default=0.1, ge=0, le=1)
+    neighbor_weight: float = Field(default=1.0, ge=0)
     centre: bool = False
     same_domain_negatives: bool = False
     mask_neighbor: bool = False
@@ -36,9 +37,12 @@ class DN2A(Method):
             mask_neighbor=settings.mask_neighbor,
         )
 
+    def terms(self, batch: Batch, z1: Tensor, z2: Tensor) -> Terms:
+        return self.loss.terms(z1, z2, batch.domains)
+
     def forward(self, batch: Batch) -> Output:
         z1, z2 = self.project(self.views(batch))
-        terms = self.loss.terms(z1, z2, batch.domains)
+        terms = self.terms(batch, z1, z2)
         # λ is a tensor, so that one compiled step serves both sides of the switch.
         weight = (batch.progress >= self.settings.neighbor_start) * self.settings.neighbor_weight
         metrics = {

@@ -24,11 +24,17 @@ _LARGEST_DEFAULT_SIZE = 224
 PRESETS: dict[str, dict[str, Any]] = {
     "resnet_small": {
         "model_name": "resnetv2_18",
-        **{"layers": [1, 1, 1], "channels": [32, 64, 128], "stem_chs": 32},
+        "layers": [1, 1, 1],
+        "channels": [32, 64, 128],
+        "stem_chs": 32,
     },
     "vit_small_cpu": {
         "model_name": "vit_tiny_patch16_224",
-        **{"patch_size": 8, "embed_dim": 128, "depth": 4, "num_heads": 4, "global_pool": "avg"},
+        "patch_size": 4,
+        "embed_dim": 96,
+        "depth": 4,
+        "num_heads": 3,
+        "global_pool": "avg",
     },
 }
 _TIMM_ARGUMENTS = {"num_classes", "img_size"}.union(*PRESETS.values())
@@ -119,7 +125,7 @@ class Encoder(nn.Module):
         weights: str | None = None,
         seed: int = 0,
     ) -> "Encoder":
-        """A timm backbone or a preset: with its published weights, a local file's, or random ones."""
+        """A timm backbone or a preset, with published, local or random weights."""
         arguments = {"model_name": name, **PRESETS.get(name, {}), "num_classes": 0}
         config = _published_config(arguments["model_name"])
         size = image_size or min(config.input_size[-1], _LARGEST_DEFAULT_SIZE)

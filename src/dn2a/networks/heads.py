@@ -11,4 +11,4 @@ def mlp(*sizes: int, norm: bool) -> nn.Sequential:
     for inputs, outputs in itertools.pairwise(sizes[:-1]):
         layers.append(nn.Linear(inputs, outputs, bias=not norm))
         layers += [nn.BatchNorm1d(outputs), nn.ReLU()] if norm else [nn.ReLU()]
-    return nn.Sequential(*layers, nn.Linear(*sizes[-2:]))
+    return nn.Sequential(*layers, nn.Linear(sizes[-2], sizes[-1]))

@@ -18,9 +18,17 @@ from dn2a.files import PathLike, claiming, json_bytes, read_json, write_bytes
 from dn2a.launcher import launch
 from dn2a.protocols import tables
 from dn2a.protocols.jobs import Plan, Request, collect, work_through
-from dn2a.settings import differences, read_recipe
+from dn2a.settings import Checked, differences, read_recipe
 
-PROTOCOLS = ("pacs", "few-labels")
+PROTOCOLS = (
+    "pacs",
+    "domainnet",
+    "domainnet-category-shift",
+    "open-set",
+    "few-shot",
+    "ablation",
+    "few-labels",
+)
 _MARKER = "benchmark.json"
 
 
@@ -57,7 +65,9 @@ def benchmark(
     if seeds < 1 or values.keys() & {"seed", "holdout", "method"}:
         raise DN2AError("choose a benchmark's runs with --seeds (1 or more), --target and --method")
     methods = (method,) if isinstance(method, str) else tuple(dict.fromkeys(method or ()))
-    request = Request(name, str(data), str(out), str(recipe), values, methods, as_names(target), seeds)
+    request = Request(
+        name, str(data), str(out), str(recipe), values, methods, as_names(target), seeds
+    )
     plan = _plan(request)
     if list_jobs:
         states = ((job, request.result_file(job).exists()) for job in plan.jobs)
@@ -78,7 +88,9 @@ def benchmark(
 
 
 def _plan(request: Request) -> Plan:
-    return importlib.import_module(f"{__name__}.{request.name.replace('-', '_')}").plan(request)
+    protocol = importlib.import_module(f"{__name__}.{request.name.replace('-', '_')}")
+    request.options(getattr(protocol, "Options", Checked))
+    return protocol.plan(request)
 
 
 def take_jobs(folder: Path) -> None:
@@ -102,7 +114,7 @@ def _results(request: Request, plan: Plan) -> dict[str, Any]:
     scores, hardware = collect(request, plan.jobs)
     comparable = plan.is_official and request.recipe == "paper" and not request.settings
     notes, published = list(plan.notes), tables.published(request.name)
-    if pretrains := any(job.views for job in plan.jobs):
+    if pretrains := request.name != "few-labels":
         used = request.resolved()
         start = "pretrained" if used.pretrained or used.weights else "from scratch"
         changes = "".join(f", {key}={value}" for key, value in request.settings.items())

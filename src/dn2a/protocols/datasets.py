@@ -15,32 +15,33 @@ from dn2a.data.splits import draw_share
 from dn2a.errors import DN2AError, some
 
 PACS_SIZES = {"photo": 1670, "art_painting": 2048, "cartoon": 2344, "sketch": 3929}
-PACS_CLASSES = ("dog", "elephant", "giraffe", "guitar", "horse", "house", "person")
 
 Key = tuple[str, str, str]
 
 
 class Copy(NamedTuple):
-    """A user's copy of a data set. It is official if it is whole and split by the published lists."""
+    """A user's copy of a data set; official if whole and split by the published lists."""
 
     data: Dataset
     notes: list[str]
     is_official: bool
 
 
-def _key(parts: Sequence[str]) -> Key:
+def key_of(parts: Sequence[str]) -> Key:
     """Domain, class and stem, so that a re-encoded copy matches the lists too."""
     *_, domain, label, name = (part for part in parts if part != "images")
     return domain, label, os.path.splitext(name)[0]
 
 
-def index_images(root: Path, domains: Sequence[str]) -> dict[Key, str]:
-    """The paths of `domain/class/image` at any depth below `root`."""
+def index_images(root: Path, domains: Sequence[str] = ()) -> dict[Key, str]:
+    """The paths of `domain/class/image` at any depth below `root`, for the given domains or all."""
     if not root.is_dir():
         raise DN2AError(f"no such folder: {root}")
     found: dict[Key, str] = {}
     for parts in find_images(root):
-        if sum(part != "images" for part in parts) >= 3 and (key := _key(parts))[0] in domains:
+        if sum(part != "images" for part in parts) >= 3 and (
+            (key := key_of(parts))[0] in domains or not domains
+        ):
             path = str(root.joinpath(*parts))
             if os.path.dirname(found.setdefault(key, path)) != os.path.dirname(path):
                 raise DN2AError(f"{root} holds two copies ({found[key]} and {path}); pass one")
@@ -61,7 +62,9 @@ def read_lists(root: Path, names: Sequence[str]) -> dict[str, list[Key]] | None:
     for name in names:
         try:
             lines = filter(str.strip, files[name].read_text(encoding="utf-8-sig").splitlines())
-            lists[name] = [_key(PurePosixPath(line.rsplit(maxsplit=1)[0]).parts) for line in lines]
+            lists[name] = [
+                key_of(PurePosixPath(line.rsplit(maxsplit=1)[0]).parts) for line in lines
+            ]
         except ValueError as error:
             raise DN2AError(f"{files[name]} must have lines 'domain/class/image label'") from error
     return lists

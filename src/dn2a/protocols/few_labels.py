@@ -17,7 +17,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.semi_supervised import LabelSpreading
 from torch import Tensor
 
-from dn2a.api.encoders import open_encoder
 from dn2a.classifiers import Problem, validation
 from dn2a.classifiers.choose import choose
 from dn2a.classifiers.propagate import Propagation
@@ -25,6 +24,7 @@ from dn2a.data.dataset import Dataset, codes
 from dn2a.data.splits import draw_share
 from dn2a.head import Head
 from dn2a.networks.encoder import DEFAULT_ENCODER
+from dn2a.opening import open_encoder
 from dn2a.protocols.datasets import PACS_SIZES, read_pacs
 from dn2a.protocols.jobs import Job, Plan, Request, Score
 from dn2a.protocols.probing import DRAWS, Task
@@ -47,14 +47,17 @@ def plan(request: Request) -> Plan:
     encoder = values.pop("encoder", DEFAULT_ENCODER)
     settings = EncoderSettings.from_values(values)
     jobs = [
-        Job(f"{target}-{seed}", partial(_run, Task.leaving_out(copy.data, target), encoder, settings, seed))
+        Job(
+            f"{target}-{seed}",
+            partial(_run, Task.leaving_out(copy.data, target), encoder, settings, seed),
+        )
         for seed in range(request.seeds)
         for target in request.chosen_targets(list(PACS_SIZES))
     ]
     note = (
         f"Encoder: {Path(encoder).name}, frozen; {DRAWS} label draws a seed. Peers: class-balanced "
-        "LogisticRegression on its plain features; LabelSpreading (10 neighbours, alpha 0.9) on the "
-        "same at unit length. Not comparable with the paper's tables."
+        "LogisticRegression on its plain features; LabelSpreading (10 neighbours, alpha 0.9) on "
+        "the same at unit length. Not comparable with the paper's tables."
     )
     return Plan(jobs, [*copy.notes, note])
 
@@ -76,7 +79,7 @@ def _cases(data: Dataset, features: Tensor, draw: int) -> Iterator[Case]:
     yield Case(_EVERY_SOURCE, everything, one_percent(everything))
     yield Case("3 labels a class, one source", everything, three_a_class(turn == 0))
     rows = torch.arange(len(data))
-    picks = choose(features, torch.from_numpy(domains), rows, rows < 0, 21, draw)
+    picks = choose(features, torch.from_numpy(domains), rows < 0, 21, draw)
     yield Case("21 labels from suggest", everything, torch.isin(rows, picks).numpy())
 
     yield Case("1% labels, one domain only", turn == 0, one_percent(turn == 0))
@@ -102,18 +105,36 @@ def _run(task: Task, encoder: str, settings: EncoderSettings, seed: int) -> list
             classes = data[case.shown].classes
             truth = torch.from_numpy(codes(tests.labels, classes))
             counted = truth >= 0 if case.name == _UNNAMED else torch.ones(len(truth), dtype=bool)  # type: ignore[call-overload]
-            problem = Problem.of(data[case.kept], features[case.kept], classes, case.shown[case.kept])
+            problem = Problem.of(
+                data[case.kept],
+                features[torch.from_numpy(case.kept)],
+                classes,
+                case.shown[case.kept],
+            )
             if "no domain" in case.name:
                 problem = replace(problem, domains=torch.zeros_like(problem.domains))
             fitter = Propagation(problem)
             head = fitter(*problem.everything)
-            guesses = {"propagate": head.logits(test_features).argmax(1), **_peers(problem, test_features)}
-            values = {(case.name, row): (guess == truth)[counted].float().mean() for row, guess in guesses.items()}
+            guesses = {
+                "propagate": head.logits(test_features).argmax(1),
+                **_peers(problem, test_features),
+            }
+            values = {
+                (case.name, row): (guess == truth)[counted].float().mean()
+                for row, guess in guesses.items()
+            }
             if case.name in (_EVERY_SOURCE, _UNNAMED):
                 checks = _promises(head, problem, fitter, test_features, truth)
                 values |= {(f"{case.name}: what fit promises", row): v for row, v in checks.items()}
             scores += [
-                Score(measure, row, task.name, f"{seed}/{draw}", 100 * float(value), int(counted.sum()))
+                Score(
+                    measure,
+                    row,
+                    task.name,
+                    f"{seed}/{draw}",
+                    100 * float(value),
+                    int(counted.sum()),
+                )
                 for (measure, row), value in values.items()
             ]
     return scores
@@ -123,7 +144,9 @@ def _peers(problem: Problem, tests: Tensor) -> dict[str, Tensor]:
     x, y = problem.training(*problem.everything)
     unit, unit_tests = (torch.nn.functional.normalize(f).numpy() for f in (problem.features, tests))
     with warnings.catch_warnings(action="ignore"):
-        regression = LogisticRegression(class_weight="balanced", max_iter=300).fit(x.numpy(), y.numpy())
+        regression = LogisticRegression(class_weight="balanced", max_iter=300).fit(
+            x.numpy(), y.numpy()
+        )
         spreading = LabelSpreading("knn", n_neighbors=10, alpha=0.9, max_iter=100)
         spreading.fit(unit, problem.labels.numpy())
         return {
@@ -148,9 +171,17 @@ def _promises(
     unfamiliar = (head.familiarity(tests) < head.familiar_above).float()
     values = {
         "true accuracy": right.mean(),
-        **{f"estimate: {key}": torch.tensor(expected[key] / 100) for key in ("accuracy", "low", "high")},
-        "truth inside the interval": (expected["low"] <= 100 * right.mean()) & (100 * right.mean() <= expected["high"]),
+        **{
+            f"estimate: {key}": torch.tensor(expected[key] / 100)
+            for key in ("accuracy", "low", "high")
+        },
+        "truth inside the interval": (expected["low"] <= 100 * right.mean())
+        & (100 * right.mean() <= expected["high"]),
         "calibration error (10 bins)": gaps.abs().sum() / len(right),
         "known classes called unknown": unfamiliar[known].mean(),
     }
-    return values if known.all() else values | {"other classes called unknown": unfamiliar[~known].mean()}
+    return (
+        values
+        if known.all()
+        else values | {"other classes called unknown": unfamiliar[~known].mean()}
+    )

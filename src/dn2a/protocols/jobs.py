@@ -3,17 +3,20 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from dn2a.console import notice
 from dn2a.errors import unknown
 from dn2a.files import json_bytes, read_json, write_bytes
 from dn2a.hardware import describe, pick_device
 from dn2a.methods import resolve_settings
-from dn2a.settings import PretrainSettings
+from dn2a.settings import Checked, PretrainSettings
+
+_OWN = "protocol."
+Options = TypeVar("Options", bound=Checked)
 
 
 class Score(NamedTuple):
@@ -62,13 +65,23 @@ class Request:
         return [name for name in known if not self.targets or name in self.targets]
 
     def resolved(self, **changes: Any) -> PretrainSettings:
-        return resolve_settings(self.recipe, self.settings | changes)
+        values = {key: value for key, value in self.settings.items() if not key.startswith(_OWN)}
+        return resolve_settings(self.recipe, values | changes)
+
+    def options(self, kind: type[Options]) -> Options:
+        """The protocol's own settings, which are given as `protocol.NAME`."""
+        own = {key: value for key, value in self.settings.items() if key.startswith(_OWN)}
+        return kind.from_values({key.removeprefix(_OWN): value for key, value in own.items()})
+
+    def lock(self, name: str) -> BaseFileLock:
+        """Keeps the processes that share this benchmark from doing one thing twice."""
+        return FileLock(Path(self.out, "jobs", f".{quote(name)}.lock"))
 
     def run_folder(self, job: str) -> Path:
-        return Path(self.out, "runs", quote(job, safe="=+,"))
+        return Path(self.out, "runs", quote(job, safe="=+, "))
 
     def result_file(self, job: Job) -> Path:
-        return Path(self.out, "jobs", quote(job.name, safe="=+,") + ".json")
+        return Path(self.out, "jobs", quote(job.name, safe="=+, ") + ".json")
 
 
 def work_through(request: Request, jobs: Sequence[Job]) -> None:
@@ -78,7 +91,7 @@ def work_through(request: Request, jobs: Sequence[Job]) -> None:
             file = request.result_file(job)
             file.parent.mkdir(parents=True, exist_ok=True)
             try:
-                lock = FileLock(file.with_name(f".{file.stem}.lock")).acquire(timeout=-1 if wait else 0)
+                lock = request.lock(f"job-{job.name}").acquire(timeout=-1 if wait else 0)
             except Timeout:
                 continue
             with lock:

@@ -6,16 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from dn2a.api.encoders import Opened, open_encoder
+from dn2a.api.fit import fit_model
 from dn2a.api.pretrain import pretrain
 from dn2a.classifiers import Problem, fitter_for
 from dn2a.data.dataset import Dataset, codes
 from dn2a.data.splits import draw_share
+from dn2a.methods import find_method
+from dn2a.opening import Opened, open_encoder
 from dn2a.protocols.jobs import Job, Request, Score
 from dn2a.run import Run
 from dn2a.settings import EncoderSettings, FitSettings, PretrainSettings
 
 DRAWS = 3
+IMAGENET: dict[str, object] = {"backbone": "resnet18.tv_in1k", "pretrained": True}
 PROBE_NOTE = (
     "Probes: pooled features; kNN with K = 1; linear by SGD at rate 30 for 30 epochs, its epoch "
     f"chosen on the sources' validation images; {DRAWS} draws of the labels for each training seed."
@@ -67,12 +70,35 @@ def probe(task: Task, opened: Opened, row: str, seed: int) -> list[Score]:
 
 def views_of(settings: PretrainSettings, sources: Dataset) -> int:
     count = int((sources.splits == "train").sum())
-    return 2 * settings.epochs * (count - count % min(settings.batch_size, count))
+    return (
+        find_method(settings.method).view_count
+        * settings.epochs
+        * (count - count % min(settings.batch_size, count))
+    )
 
 
 def pretrained(request: Request, name: str, sources: Dataset, settings: PretrainSettings) -> Run:
     values = settings.model_dump(mode="json")
-    return pretrain(sources, request.run_folder(name), recipe="paper", settings=values)
+    with request.lock(name):
+        return pretrain(sources, request.run_folder(name), recipe="paper", settings=values)
+
+
+def finetuned(
+    task: Task, opened: Opened, settings: PretrainSettings, epochs: int, is_trained: bool
+) -> tuple[Dataset, np.ndarray]:
+    """Fine-tune a copy of the encoder on the task; gives the tests and which were right."""
+    asked = FitSettings(
+        classifier="finetune",
+        epochs=epochs,
+        seed=settings.seed,
+        flip=settings.flip,
+        pretrained=is_trained or settings.pretrained,
+    )
+    model = fit_model(task.sources, opened, asked)
+    tests, _, features = opened._replace(encoder=model.encoder).embed(task.tests)
+    return tests, model.head.logits(features).argmax(1).numpy() == codes(
+        tests.labels, model.classes
+    )
 
 
 def starting_encoder(settings: PretrainSettings) -> Opened:
@@ -92,7 +118,9 @@ def method_job(request: Request, task: Task, row: str, seed: int, **changes: Any
     settings, name = request.resolved(seed=seed, **changes), f"{row}-{task.name}-{seed}"
 
     def run() -> list[Score]:
-        return probe(task, open_encoder(pretrained(request, name, task.sources, settings)), row, seed)
+        return probe(
+            task, open_encoder(pretrained(request, name, task.sources, settings)), row, seed
+        )
 
     return Job(name, run, views_of(settings, task.sources))
 

@@ -41,7 +41,9 @@ def summarise(scores: Sequence[Score], overall: bool) -> dict[str, Any]:
             for column, own in values.items()
         }
 
-    return {m: {row: columns(repeats) for row, repeats in rows.items()} for m, rows in nested.items()}
+    return {
+        m: {row: columns(repeats) for row, repeats in rows.items()} for m, rows in nested.items()
+    }
 
 
 def published(benchmark: str) -> dict[str, dict[str, float]]:
@@ -84,6 +86,11 @@ def latex(results: dict[str, Any]) -> str:
     for measure, (header, *rows) in _tables(results).items():
         body = [" & ".join(map(escaped, row)) + r" \\" for row in (header, *rows)]
         lines += ["", r"\begin{table}", r"\centering", rf"\caption{{{escaped(measure)}}}"]
-        lines += [rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}", r"\hline", body[0], r"\hline"]
+        lines += [
+            rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}",
+            r"\hline",
+            body[0],
+            r"\hline",
+        ]
         lines += [*body[1:], r"\hline", r"\end{tabular}", r"\end{table}"]
     return "\n".join(lines) + "\n"

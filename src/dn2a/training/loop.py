@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,7 @@ from dn2a.run import SETTINGS, Run
 from dn2a.signals import stop_requests
 from dn2a.training.batches import Batches
 from dn2a.training.checkpoint import load_checkpoint, not_finite, save_checkpoint
+from dn2a.training.logs import Board, summary
 from dn2a.training.monitors import Monitors
 from dn2a.training.prepare import build_method
 from dn2a.training.step import Step
@@ -33,8 +34,8 @@ _WORK_PER_SAVE = 20  # save at an epoch's end, unless that would take over 5 % o
 _STEPS_WORTH_COMPILING = 5000
 
 
-def train(folder: Path) -> None:
-    """Train a prepared run to its end, from wherever its checkpoint is."""
+def train(folder: Path, pause_at: float = 1.0) -> None:
+    """Train a prepared run from its checkpoint to its end, or to the share `pause_at` of it."""
     run = Run(folder)
     with ExitStack() as stack:
         if distributed.rank() == 0:
@@ -42,10 +43,10 @@ def train(folder: Path) -> None:
         distributed.wait_for_all()
         if len(load_checkpoint(run)[2].metrics) < run.settings["epochs"]:
             with reusing_memory():
-                _Loop(run).run()
+                _Loop(run).run(pause_at)
         else:
             notice(f"{folder} has already finished.")
-        if distributed.rank() == 0:
+        if distributed.rank() == 0 and pause_at == 1:
             run.store_file.unlink(missing_ok=True)
 
 
@@ -76,6 +77,7 @@ class _Loop:
         if device.type == "cuda":
             torch.backends.cudnn.benchmark = True
 
+        self._board = Board(run.tensorboard_folder if self._leads else None, self._position.metrics)
         self._pending: dict[str, Tensor] = {}
         self._saved_at = self._clock = time.perf_counter()
         self._save_seconds = 0.0
@@ -83,19 +85,24 @@ class _Loop:
         notice(
             f"Training {self._settings.method} on {images.training_count:,} images of "
             f"{self._method.sources.domains} domains: {self._settings.epochs:,} epochs, "
-            f"{self._batches.total:,} steps{resumed}; {distributed.world_size()} x {describe(device)}"
+            f"{self._batches.total:,} steps{resumed}; "
+            f"{distributed.world_size()} x {describe(device)}"
         )
 
-    def run(self) -> None:
+    def run(self, pause_at: float) -> None:
         position, batches = self._position, self._batches
         if self._leads:
             self._run.write_metrics(position.metrics)  # drops epochs later than the checkpoint
             if position.step == 0:
                 self._snapshot(0, self._monitors.features(self._monitors.sample))
-        first_step = position.step
-        with stop_requests() as stop, progress("Training", batches.total, first_step) as advance:
+        first_step, last_step = position.step, int(pause_at * batches.total)
+        with (
+            closing(self._board),
+            stop_requests() as stop,
+            progress("Training", batches.total, first_step) as advance,
+        ):
             self._clock = started = time.perf_counter()
-            while position.step < batches.total:
+            while position.step < last_step:
                 self._take_step()
                 advance(1)
                 # Timed after the first steps, which compile and warm up.
@@ -112,7 +119,7 @@ class _Loop:
                 stopping = distributed.anyone(stop.is_set())
                 unsaved = time.perf_counter() - self._saved_at
                 due = _WORK_PER_SAVE * self._save_seconds if epoch_ended else _SAVE_EVERY_SECONDS
-                if stopping or position.step == batches.total or unsaved > due:
+                if stopping or position.step == last_step or unsaved > due:
                     self._save()
                 if stopping and position.step < batches.total:
                     distributed.wait_for_all()
@@ -123,7 +130,9 @@ class _Loop:
     def _take_step(self) -> None:
         step, batches = self._position.step, self._batches
         place = step % batches.per_epoch
-        with seeded(int(np.random.SeedSequence([self._settings.seed, 2, step]).generate_state(1)[0])):
+        with seeded(
+            int(np.random.SeedSequence([self._settings.seed, 2, step]).generate_state(1)[0])
+        ):
             if place == 0:
                 with torch.no_grad():
                     self._method.before_epoch(self._embed_all)
@@ -138,7 +147,12 @@ class _Loop:
 
     def _embed_all(self) -> tuple[Tensor, Tensor]:
         domains = self._batches.domains
-        return self._monitors.features(np.arange(len(domains))), domains
+        # From one process only: without SyncBatchNorm, each has other running statistics.
+        if self._leads:
+            features = self._monitors.features(np.arange(len(domains)))
+        else:
+            features = torch.zeros(len(domains), self._method.encoder.width, device=domains.device)
+        return distributed.summed(features), domains
 
     def _collect(self) -> None:
         """Move the device's running sums into the position. The loop waits for a GPU only here."""
@@ -170,7 +184,8 @@ class _Loop:
             if epoch * _SNAPSHOTS // epochs > (epoch - 1) * _SNAPSHOTS // epochs:
                 self._snapshot(epoch, features)
             self._run.write_metrics(position.metrics)
-            notice(_summary(line, epochs, seconds + time.perf_counter() - self._clock))
+            self._board.add(line)
+            notice(summary(line, epochs, seconds + time.perf_counter() - self._clock))
             if line["spread"] < _COLLAPSED_SPREAD:
                 notice(
                     "Warning: the features have collapsed; all images get nearly the same one. "
@@ -187,19 +202,3 @@ class _Loop:
             save_checkpoint(self._run, self._method, self._step.optimizer_state(), self._position)
         self._saved_at = time.perf_counter()
         self._save_seconds, self._clock = self._saved_at - self._clock, self._saved_at
-
-
-def _summary(line: dict[str, float], epochs: int, seconds: float) -> str:
-    formats = {
-        "loss": "loss {:.3f}",
-        "simclr_loss": "(simclr {:.2f}",
-        "cross_loss": "cross {:.2f}",
-        "cycle_loss": "cycle {:.2f})",
-        "neighbor_share": "with neighbour {:.0%}",
-        "neighbor_precision": "precision {:.0%}",
-        "source_knn": "source kNN {:.1f}%",
-        "views_per_second": "{:,.0f} views/s",
-    }
-    figures = "  ".join(text.format(line[name]) for name, text in formats.items() if name in line)
-    left = duration(seconds * (epochs - line["epoch"]))
-    return f"epoch {line['epoch']}/{epochs}  {figures}  {left} left"

@@ -10,7 +10,7 @@ from dn2a.data.dataset import codes
 from dn2a.data.store import ImageStore
 from dn2a.hardware import autocast, pick_dtype
 from dn2a.methods import Batch, Method
-from dn2a.neighbors import Search, centre_domains
+from dn2a.neighbors import batch_search
 from dn2a.run import RunImages
 
 _SAMPLE = 768
@@ -43,15 +43,10 @@ class Monitors:
         counts["same_domain/of"] = one
 
         settings = self._method.settings
-        centred = getattr(settings, "centre", False)
-        search = Search(centre_domains(z, batch.domains) if centred else z, batch.domains)
-        inside, outside = search.inside(1), search.outside(1)
-        searches = {
-            "same_class": (nearest, torch.ones_like(labels, dtype=torch.bool)),
-            "in_domain_precision": (inside.index[:, 0], inside.valid[:, 0]),
-            "plain_precision": (outside.index[:, 0], outside.valid[:, 0]),
-            "neighbor_precision": search.double_lock(getattr(settings, "k", 1), inside),
-        }
+        search = batch_search(z, batch.domains, getattr(settings, "centre", False))
+        names = ("in_domain_precision", "plain_precision", "neighbor_precision")
+        searches = dict(zip(names, search.compared(getattr(settings, "k", 1)), strict=True))
+        searches["same_class"] = nearest, torch.ones_like(labels, dtype=torch.bool)
         for name, (index, found) in searches.items():
             judged = found & (labels >= 0) & (labels[index] >= 0)
             counts[name] = (judged & (labels[index] == labels)).sum().float()

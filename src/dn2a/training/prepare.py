@@ -11,7 +11,7 @@ from dn2a.data.dataset import Dataset, codes
 from dn2a.data.store import build_store, store_side
 from dn2a.data.survey import Survey
 from dn2a.errors import DN2AError, some
-from dn2a.files import claiming, json_bytes, write_bytes
+from dn2a.files import check_ours, claiming, json_bytes, write_bytes
 from dn2a.hardware import seeded
 from dn2a.methods import Method, Sources, find_method
 from dn2a.networks.encoder import Encoder
@@ -26,6 +26,7 @@ _START_AGAIN = "choose another --out, or pass --overwrite to start again"
 def prepare_run(run: Run, data: Dataset, settings: PretrainSettings, overwrite: bool) -> None:
     """Leave in the folder all that `train` needs: settings, images, store and a checkpoint."""
     sources = data.sources(settings.holdout)
+    check_ours(run.folder, SETTINGS, "run")
     fresh = overwrite or not run.checkpoint_file.exists()
     if not overwrite and (run.folder / SETTINGS).exists() and (not fresh or run.metrics):
         _check_settings(run, settings)
@@ -60,7 +61,8 @@ def _check_settings(run: Run, settings: PretrainSettings) -> None:
         if len(changed) == 1 and saved["epochs"] != settings.epochs:
             longer = f" (to train on from it, use a new --out with --set start_from={run.folder})"
         raise DN2AError(
-            f"{run.folder} holds a run with other settings: {some(changed, 3)}{longer}; {_START_AGAIN}"
+            f"{run.folder} holds a run with other settings: {some(changed, 3)}{longer}; "
+            f"{_START_AGAIN}"
         )
 
 

@@ -1,6 +1,7 @@
 """One training step: views, forward, backward and update, with nothing read back to the host."""
 
 import math
+import warnings
 from collections.abc import Callable
 
 import torch
@@ -33,7 +34,12 @@ class Step:
         if not alone:
             if device.type == "cuda":
                 nn.SyncBatchNorm.convert_sync_batchnorm(method)  # type: ignore[no-untyped-call]
-            self._forward = DistributedDataParallel(method, gradient_as_bucket_view=True)
+            # Queues are equal by construction, so copying them at each step would be waste.
+            # torch 2.14 renames the argument, and 2.11 does not know the new name.
+            with warnings.catch_warnings(action="ignore", category=FutureWarning):
+                self._forward = DistributedDataParallel(
+                    method, broadcast_buffers=False, gradient_as_bucket_view=True
+                )
         if compiler:
             self._forward = torch.compile(
                 self._forward, backend=compiler, fullgraph=alone, dynamic=False

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -37,7 +38,7 @@ class Opened(NamedTuple):
         files.report_unreadable()
         if (readable := files.readable).all():
             return data, files, features
-        return data[readable], files[readable], features[readable]
+        return data[readable], files[readable], features[torch.from_numpy(readable)]
 
 
 def open_encoder(name: EncoderName | None, settings: EncoderSettings | None = None) -> Opened:
@@ -49,7 +50,9 @@ def open_encoder(name: EncoderName | None, settings: EncoderSettings | None = No
     elif is_run(Path(name)):
         run = Run(Path(name))
         if (done := len(run.metrics)) < run.settings["epochs"]:
-            notice(f"Note: {run.folder} is unfinished, at epoch {done} of {run.settings['epochs']}.")
+            notice(
+                f"Note: {run.folder} is unfinished, at epoch {done} of {run.settings['epochs']}."
+            )
         trained_on = run.read_images().trained_on
         opened = Opened(Encoder.load(run.folder), run.folder.resolve().name, trained_on)
     else:
@@ -63,13 +66,17 @@ def open_encoder(name: EncoderName | None, settings: EncoderSettings | None = No
         return Opened(encoder, str(name), np.zeros(0, np.int64), is_published=True)
     size = opened.encoder.spec.image_size
     if settings.weights or not settings.pretrained or settings.image_size not in (None, size):
-        raise DN2AError("image_size, weights and pretrained apply to a timm name, not a run or model")
+        raise DN2AError(
+            "image_size, weights and pretrained apply to a timm name, not a run or model"
+        )
     return opened
 
 
 def _of_model(model: Model) -> Opened:
     changed = model.info["encoder_saw_sources"] or model.info["classifier"] == "finetune"
-    return Opened(model.encoder, model.info["encoder"], model.seen.digests[: None if changed else 0])
+    return Opened(
+        model.encoder, model.info["encoder"], model.seen.digests[: None if changed else 0]
+    )
 
 
 def open_model(model: PathLike | Model) -> Model:

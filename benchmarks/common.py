@@ -1,0 +1,64 @@
+"""What both sides share, so that they are given the same work."""
+
+import csv
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+CORES = len(os.sched_getaffinity(0))
+VIEW_SECONDS = 2
+
+
+def timed(work):
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def rate(work, amount):
+    """`amount` a second, after one call to warm up."""
+    work()
+    calls, start = 0, time.perf_counter()
+    while (seconds := time.perf_counter() - start) < VIEW_SECONDS:
+        work()
+        calls += 1
+    return calls * amount / seconds
+
+
+def command_seconds(*arguments):
+    command = [sys.executable, *map(str, arguments)]
+    return timed(lambda: subprocess.run(command, check=True, capture_output=True))[0]
+
+
+def decoded(folder, size):
+    """256 Pillow images at the size at which dn2a stores them for views of `size`."""
+    from PIL import Image
+
+    from dn2a.data.store import store_side
+
+    files = sorted(folder.glob("train/*/*/*.jpg"))[::8]
+    return [Image.open(file).resize((store_side(size),) * 2) for file in files]
+
+
+def accuracy(predictions: Path):
+    with predictions.open() as file:
+        rows = list(csv.DictReader(file))
+    return round(100 * sum(Path(r["path"]).parent.name == r["label"] for r in rows) / len(rows), 2)
+
+
+def embeddings(count=100_000, classes=20, domains=4):
+    """Features with ten clusters a class and a shift for each domain; 1 % have their label."""
+    import numpy as np
+
+    random = np.random.default_rng(0)
+    cluster, domain = (
+        random.integers(10 * classes, size=count),
+        random.integers(domains, size=count),
+    )
+    truth = cluster % classes
+    features = random.standard_normal((count, 384), np.float32)
+    for index, scale in ((truth, 0.25), (cluster, 0.3), (domain, 0.4)):
+        features += scale * random.standard_normal((index.max() + 1, 384), np.float32)[index]
+    return features, domain, np.where(random.random(count) < 0.01, truth, -1), truth

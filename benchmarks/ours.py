@@ -1,0 +1,116 @@
+"""dn2a's side of each comparison."""
+
+import os
+
+from common import accuracy, command_seconds, decoded, embeddings, rate, timed
+
+import dn2a
+
+
+def views(folder, size):
+    import numpy as np
+    import torch
+
+    images = torch.from_numpy(np.stack(decoded(folder, size))).permute(0, 3, 1, 2).contiguous()
+    augment = dn2a.StrongAugment(size)
+    return {"value": rate(lambda: augment(images), len(images))}
+
+
+def pretrain(folder, recipe, epochs):
+    """On a CPU the whole call counts. On a GPU compiling does not, as a real run dwarfs it."""
+    on_gpu, pretrain = recipe == "paper", dn2a.pretrain
+    os.environ.update(DN2A_DEVICE="cuda" if on_gpu else "cpu", DN2A_COMPILE=str(int(on_gpu)))
+    options = {"recipe": recipe, "epochs": epochs, "overwrite": True}
+    seconds, run = timed(lambda: pretrain(folder / "train", folder / "run", **options))
+    steady = run.metrics[epochs // 2 :]
+    steps_only = len(steady) * 2 * 2048 / sum(line["seconds"] for line in steady)
+    return {
+        "value": steps_only if on_gpu else epochs * 2 * 2048 / seconds,
+        "steps_only": round(steps_only),
+    }
+
+
+def overhead(_folder):
+    import torch
+
+    from dn2a.hardware import autocast
+    from dn2a.methods import Batch, Sources, find_method, resolve_settings
+    from dn2a.networks.encoder import Encoder
+
+    settings, device = resolve_settings("paper", {}), torch.device("cuda")
+    method = find_method("dn2a")(
+        Encoder.create("resnet18", pretrained=False), settings, Sources(128, 3)
+    )
+    method.to(device, memory_format=torch.channels_last).train()
+    with device:
+        images, rows = (
+            torch.randint(0, 256, (128, 3, 256, 256), dtype=torch.uint8),
+            torch.arange(128),
+        )
+        batch = Batch(
+            images, torch.rand(2, 128, method.augment.noise_size), rows % 3, rows, torch.ones(())
+        )
+    ready = method.views(batch)
+
+    def speed(loss):
+        compiled = torch.compile(loss)
+
+        def ten_steps():
+            for _ in range(10):
+                with autocast(device, torch.bfloat16):
+                    value = compiled()
+                value.backward()
+            torch.cuda.synchronize()
+
+        return rate(ten_steps, 10)
+
+    whole, bare = (
+        speed(lambda: method(batch).loss),
+        speed(lambda: method.head(method.encoder(ready)).float().sum()),
+    )
+    return {"value": 100 * (1 - whole / bare)}
+
+
+def _command(folder, verb, out):
+    os.environ["DN2A_DEVICE"] = "cpu"
+    return 1000 / command_seconds(
+        "-m", "dn2a", verb, folder / "model", folder / "test", "--out", out, "--overwrite"
+    )
+
+
+def predict(folder):
+    return {
+        "value": _command(folder, "predict", folder / "ours.csv"),
+        "accuracy": accuracy(folder / "ours.csv"),
+    }
+
+
+def embed(folder):
+    return {"value": _command(folder, "embed", folder / "ours.npz")}
+
+
+def propagate(_folder, **size):
+    import torch
+
+    from dn2a.classifiers import Problem
+    from dn2a.classifiers.propagate import Propagation
+
+    features, domains, labels, truth = map(torch.from_numpy, embeddings(**size))
+    rows = torch.arange(len(labels))
+    problem = Problem(features, labels, domains, rows, rows < 0, int(truth.max()) + 1)
+    seconds, (guesses, _) = timed(lambda: Propagation(problem).guess(*problem.everything))
+    return {
+        "value": len(rows) / seconds,
+        "accuracy": round(100 * (guesses == truth).float().mean().item(), 2),
+    }
+
+
+def decode(folder):
+    from dn2a.data.survey import decode_files
+
+    files = [str(file) for file in folder.glob("large/*.jpg")]
+    return {"value": rate(lambda: list(decode_files(files, 256, None, "")), len(files))}
+
+
+def show_help(_folder):
+    return {"value": command_seconds("-m", "dn2a", "--help")}

@@ -1,0 +1,48 @@
+"""Grad-CAM (Selvaraju et al., 2017) for convolutional and transformer encoders."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from dn2a.networks.encoder import Encoder
+
+
+def gradcam(encoder: Encoder, images: Tensor, score: Callable[[Tensor], Tensor]) -> Tensor:
+    """N x size x size maps from 0 to 1 of what raises `score`, a function of N x D features.
+
+    A convolutional encoder is read at its last feature map. A transformer is read where its last
+    block begins, since after it the patches no longer reach the class token.
+    """
+    backbone: Any = encoder.eval().backbone
+    captured = []
+
+    def capture(_module: object, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        captured.append(inputs[0].detach().requires_grad_())
+        return (captured[0], *inputs[1:])
+
+    with torch.no_grad():
+        last = backbone.forward_features(encoder.normalise(images))
+    if last.ndim == 3 and hasattr(backbone, "blocks"):
+        with backbone.blocks[-1].register_forward_pre_hook(capture):
+            features = encoder(images)
+    else:
+        features = backbone.forward_head(*capture(None, (last,)))
+    activations = captured[0]
+    (gradients,) = torch.autograd.grad(score(features).sum(), activations)
+
+    def as_planes(values: Tensor) -> Tensor:
+        if values.ndim == 3:  # tokens: the patches come last
+            side = math.isqrt(values.shape[1])
+            return values[:, -side * side :].unflatten(1, (side, side)).permute(0, 3, 1, 2)
+        return (
+            values.permute(0, 3, 1, 2) if getattr(backbone, "output_fmt", "") == "NHWC" else values
+        )
+
+    weights = as_planes(gradients).mean(dim=(2, 3), keepdim=True)
+    maps = (weights * as_planes(activations.detach())).sum(dim=1, keepdim=True).relu()
+    maps = interpolate(maps, images.shape[-1], mode="bilinear")[:, 0]
+    return maps / maps.amax(dim=(1, 2), keepdim=True).clamp(min=1e-12)

@@ -1,0 +1,68 @@
+"""DN²A with one part exchanged: Tables 4 to 6 and S-5. Settings that read labels are oracles."""
+
+from functools import partial
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from dn2a.losses import Terms
+from dn2a.methods.base import Batch, Sources
+from dn2a.methods.dn2a import DN2A, DN2ASettings
+from dn2a.neighbors import Neighbors, batch_search
+from dn2a.networks.encoder import Encoder
+
+
+class AblationSettings(DN2ASettings):
+    cross: Literal["double_lock", "plain", "in_domain", "true_label"] = "double_lock"
+    cycle: Literal["cycle", "nearest", "off"] = "cycle"
+    negatives: Literal["all", "eliminate", "true_label"] = "all"
+
+
+class Ablation(DN2A):
+    Settings = AblationSettings
+    settings: AblationSettings
+
+    def __init__(self, encoder: Encoder, settings: AblationSettings, sources: Sources) -> None:
+        super().__init__(encoder, settings, sources)
+        self.is_oracle = "true_label" in (settings.cross, settings.negatives)
+
+    def select(self, batch: Batch, z: Tensor) -> Neighbors:
+        settings, search = self.settings, batch_search(z, batch.domains, self.settings.centre)
+        (mate, has_mate), *others = search.compared(settings.k)
+        searches = dict(
+            zip(("plain", "double_lock"), others, strict=True), in_domain=(mate, has_mate)
+        )
+        if settings.cross == "true_label":  # any image of the same class in another domain
+            assert batch.labels is not None
+            fits = (batch.labels[:, None] == batch.labels) & (
+                batch.domains[:, None] != batch.domains
+            )
+            searches["true_label"] = (
+                (fits * (1 + torch.rand(fits.shape, device=z.device))).argmax(1),
+                fits.any(1),
+            )
+        cross, found = searches[settings.cross]
+        cycle = mate if settings.cycle == "nearest" else search.inside(1, to=cross).indices[:, 0]
+        found = found & has_mate
+        return Neighbors(cross.where(found, search.rows), cycle.where(found, search.rows), found)
+
+    def false_negatives(self, batch: Batch, z: Tensor) -> Tensor | None:
+        """B x B: the images that each image is not contrasted with."""
+        rows = torch.arange(len(z), device=z.device)
+        if self.settings.negatives == "true_label":
+            assert batch.labels is not None
+            return batch.labels[:, None] == batch.labels
+        if (
+            self.settings.negatives == "eliminate"
+        ):  # the in-domain neighbours of its dual neighbours
+            cross, cycle, found = self.select(batch, z)
+            mate = batch_search(z, batch.domains, self.settings.centre).inside(1).indices[:, 0]
+            suspects = (mate[cross, None] == rows) | (mate[cycle, None] == rows)
+            return suspects & found[:, None] & (batch.progress >= self.settings.neighbor_start)
+        return None
+
+    def terms(self, batch: Batch, z1: Tensor, z2: Tensor) -> Terms:
+        barred = self.false_negatives(batch, z1)
+        terms = self.loss.terms(z1, z2, batch.domains, partial(self.select, batch), barred)
+        return terms._replace(cycle=0 * terms.cycle) if self.settings.cycle == "off" else terms

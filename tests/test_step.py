@@ -1,0 +1,109 @@
+"""What makes the step fast on a GPU, as far as a CPU can prove it."""
+
+import math
+
+import pytest
+import torch
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from dn2a.augment import views
+from dn2a.methods import METHODS, Batch, Sources, find_method, resolve_settings
+from dn2a.networks.encoder import Encoder
+from dn2a.training.step import Step, schedule
+
+
+def make_step(name, device="cpu", compiler=None, recipe="small", **changes):
+    settings = resolve_settings(recipe, {"method": name, "image_size": 16, **changes})
+    encoder = Encoder.create(settings.backbone, settings.image_size, pretrained=False)
+    torch.manual_seed(0)
+    method = find_method(name)(encoder, settings, Sources(images=64, domains=3))
+    step = Step(method, torch.device(device), compiler)
+    features, domains = torch.randn(64, encoder.width), torch.arange(64) % 3
+    with torch.no_grad():
+        method.before_epoch(lambda: (features.to(device), domains.to(device)))
+    return step
+
+
+def make_batch(step, progress, device="cpu"):
+    method, random = step.method, torch.Generator().manual_seed(int(100 * progress))
+    parts = (
+        torch.randint(0, 256, (12, 3, 24, 24), dtype=torch.uint8, generator=random),
+        torch.rand(method.view_count, 12, method.augment.noise_size, generator=random),
+        torch.arange(12) % 3,
+        torch.arange(12),
+        torch.tensor(progress),
+    )
+    return Batch(*(part.to(device) for part in parts))
+
+
+class HostReads(TorchDispatchMode):
+    """Records operations whose result or shape the host would have to wait for."""
+
+    def __init__(self):
+        super().__init__()
+        self.found = []
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        waits = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(func.tags)
+        if func in (torch.ops.aten.index.Tensor, torch.ops.aten.index_put_.default):
+            waits = any(index is not None and index.dtype == torch.bool for index in args[1])
+        if waits:
+            self.found.append(func)
+        return func(*args, **(kwargs or {}))
+
+
+def test_the_detector_sees_host_reads():
+    values = torch.arange(3.0)
+    with HostReads() as reads:
+        values.sum().item(), values[values > 0], values.nonzero(), values[torch.tensor([1])]
+    assert len(reads.found) == 3
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_the_whole_step_makes_no_host_read(name, monkeypatch):
+    monkeypatch.setattr(views, "_is_eager_cpu", lambda images: False)
+    step = make_step(name)
+    batches = [make_batch(step, progress) for progress in (0.0, 0.5)]
+    with HostReads() as reads:
+        losses = [step(batch).loss for batch in batches]
+    assert reads.found == []
+    assert all(loss.isfinite() for loss in losses)
+
+
+@pytest.mark.parametrize("name", ["dn2a", "simclr"])
+def test_one_graph_serves_both_sides_of_the_switch(name, monkeypatch):
+    monkeypatch.setenv("DN2A_PRECISION", "float32")
+    torch._dynamo.reset()
+    counter = CompileCounterWithBackend("aot_eager")
+    compiled, eager = (
+        make_step(name, compiler=c, recipe="paper", backbone="resnet_small")
+        for c in (counter, None)
+    )
+    for progress, weight in ((0.0, 0), (0.099, 0), (0.1, 1), (0.9, 1)):
+        ours, expected = (step(make_batch(step, progress)) for step in (compiled, eager))
+        assert ours.loss.item() == pytest.approx(expected.loss.item(), rel=0.02)
+        assert ours.metrics.get("neighbor_weight", weight) == weight
+    assert counter.frame_count == 1
+
+
+def test_the_schedule_is_a_cosine_after_its_warmup():
+    progress = torch.tensor([0.0, 0.25, 0.5, 1.0])
+    expected = [1, (1 + math.cos(math.pi / 4)) / 2, 0.5, 0]
+    assert schedule(progress, 0).tolist() == pytest.approx(expected, abs=1e-6)
+    assert schedule(progress, 0.1).tolist() == pytest.approx([0.01, *expected[1:]], abs=1e-6)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("compiler", [None, "inductor"])
+def test_on_a_gpu_the_step_matches_the_cpu_and_never_waits(compiler):
+    on_cpu, on_gpu = make_step("dn2a"), make_step("dn2a", "cuda", compiler)
+    expected = on_cpu(make_batch(on_cpu, 0.0)).loss.item()
+    assert on_gpu(make_batch(on_gpu, 0.0, "cuda")).loss.item() == pytest.approx(expected, rel=0.05)
+    batch = make_batch(on_gpu, 0.5, "cuda")
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        loss = on_gpu(batch).loss
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert loss.isfinite()
