@@ -158,3 +158,15 @@ def test_blur_matches_scipy():
             image.numpy(), sigma.item(), mode="nearest", radius=6, axes=(1, 2)
         )
         np.testing.assert_allclose(ours, expected, atol=1e-2)
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_a_batch_divided_among_threads_equals_its_images_one_by_one(mode):
+    augment, images, threads = StrongAugment(224), pictures(24), torch.get_num_threads()
+    noise = torch.rand(24, augment.noise_size, generator=torch.Generator().manual_seed(0))
+    with mode():
+        singly = torch.cat(
+            [augment(*one) for one in zip(images.split(1), noise.split(1), strict=True)]
+        )
+        assert (augment(images, noise) != singly).float().mean() < 1e-4
+    assert torch.get_num_threads() == threads

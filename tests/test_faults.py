@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -12,6 +13,7 @@ from pathlib import Path
 import pytest
 import torch
 from conftest import TINY, pretrain, weights
+from PIL import Image
 
 import dn2a
 from dn2a import DN2AError, Run
@@ -185,3 +187,21 @@ def test_a_saved_encoder_cannot_make_timm_open_other_files(tree, run, tmp_path, 
     file.write_text(json.dumps(spec | {"timm": spec["timm"] | extra}))
     with pytest.raises(DN2AError, match="not a backbone"):
         dn2a.embed(file.parent, tree)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps memory with ulimit")
+def test_input_past_the_limits_is_refused_within_a_gigabyte(tmp_path):
+    Image.new("1", (20_000, 20_000)).save(tmp_path / "huge.png")  # 1.6 GB once it is RGB
+    for name in ("huge.tif", "huge.csv"):
+        with (tmp_path / name).open("wb") as file:
+            file.truncate(3 * 2**30)
+
+    def inspect(path):
+        capped = ["sh", "-c", 'ulimit -d 1000000 && exec "$@"', "sh", sys.executable]
+        environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+        command = [*capped, "-m", "dn2a", "inspect", path, "--json"]
+        return subprocess.run(command, capture_output=True, text=True, env=environment)
+
+    pixels, size = json.loads(inspect(tmp_path).stdout)["reasons"]
+    assert ("256,000,000 pixels" in pixels, size) == (True, "larger than 2 GiB")
+    assert "limit for a manifest" in inspect(tmp_path / "huge.csv").stderr

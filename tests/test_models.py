@@ -209,3 +209,11 @@ def test_processes_share_the_cache(embedded):
     flat = [entry for part in entries for entry in part]
     assert Cache().get(key for key, _ in flat) == [value for _, value in flat]
     assert sqlite3.connect(Cache().path).execute("PRAGMA integrity_check").fetchone() == ("ok",)
+
+
+def test_pillow_images_give_what_their_files_give(tree, model):
+    loaded, files = dn2a.load(model), [tree / "sand/dots/0.png", tree / "ink/down/1.png"]
+    np.testing.assert_array_equal(loaded.embed(map(Image.open, files)), loaded.embed(files))
+    assert loaded.predict(Image.open(files[0]))[0][1:] == loaded.predict(files[0])[0][1:]
+    with pytest.raises(DN2AError, match="fromarray"):
+        loaded.predict(np.zeros((1, 8, 8, 3), np.uint8))

@@ -16,11 +16,12 @@ from torch import Tensor, nn
 
 from dn2a import distributed
 from dn2a.cache import Cache
+from dn2a.console import notice
 from dn2a.data.images import UnreadableError, decode
 from dn2a.data.survey import Survey, digest, for_each_file
 from dn2a.errors import DN2AError
 from dn2a.files import write_bytes
-from dn2a.hardware import autocast, pick_device, pick_dtype, reusing_memory
+from dn2a.hardware import autocast, describe, pick_device, pick_dtype, reusing_memory
 from dn2a.launcher import launch
 from dn2a.networks.encoder import Encoder
 from dn2a.tensors import read_tensors, tensor_bytes
@@ -98,6 +99,8 @@ def _fill(features: Tensor, rows: NDArray[np.int64], encoder: Encoder, files: Su
     if not missing:
         return
 
+    if len(missing) >= _ROWS_PER_WRITE and encoder.spec.image_size >= 128:
+        notice(f"Embedding {len(missing):,} images on {describe(device)}.")
     embedder, unsaved = Embedder(encoder), []
     try:
         with reusing_memory():

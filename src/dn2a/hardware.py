@@ -1,12 +1,15 @@
 """Choosing the device and the arithmetic, and setting the host's allocator for large tensors."""
 
 import ctypes
+import functools
 import os
 import platform
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 from dn2a.errors import DN2AError, unknown
 
@@ -62,6 +65,22 @@ def seeded(seed: int) -> Iterator[None]:
         for device in devices:
             torch.cuda.default_generators[device].manual_seed(seed)
         yield
+
+
+@functools.cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
+
+
+def single_core_threads(count: int) -> ThreadPoolExecutor:
+    """A pool in whose threads each torch operation stays on one core."""
+    openmp = _openmp()
+
+    def limit() -> None:
+        torch.get_num_threads()  # torch sets a thread's count at first use, so that comes first
+        openmp.limit(limits=1)
+
+    return ThreadPoolExecutor(count, initializer=limit)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from dn2a.data.reading import Paths, list_images
+from dn2a.data.reading import Images, as_files
 from dn2a.data.survey import Survey
 from dn2a.embedding import embed_files
 from dn2a.errors import DN2AError
@@ -55,32 +55,34 @@ class Model:
     def classes(self) -> list[str]:
         return list(self.info["classes"])
 
-    def embed(self, images: Paths) -> NDArray[np.float32]:
-        """N x D pooled features of files, folders or a manifest; every file must be readable."""
-        files = Survey.of(list_images(images))
-        features = embed_files(self.encoder, files)
+    def embed(self, images: Images) -> NDArray[np.float32]:
+        """N x D pooled features of the images, which must all be readable."""
+        with as_files(images) as paths:
+            files = Survey.of(paths)
+            features = embed_files(self.encoder, files)
         for row in np.flatnonzero(~files.readable):
             raise DN2AError(f"{files.paths[row]} is unreadable ({files.problems[row]})")
         return features.numpy()
 
     def predict(
         self,
-        images: Paths,
+        images: Images,
         *,
         unknown: bool = False,
         adapt: bool = False,
         devices: int = 1,
         columns: Mapping[str, str] | None = None,
     ) -> list[Prediction]:
-        """Classify files, folders or a manifest.
+        """Classify files, folders, a manifest or Pillow images, in their order.
 
         Args:
             unknown: answer "unknown" for an image that is unlike every class.
             adapt: centre on these images, which must be many and of one domain. A prediction then
                 depends on the other images.
         """
-        files = Survey.of(list_images(images, columns))
-        features = embed_files(self.encoder, files, devices)
+        with as_files(images, columns) as paths:
+            files = Survey.of(paths)
+            features = embed_files(self.encoder, files, devices)
         files.report_unreadable(limit=1)
         rows = np.flatnonzero(files.readable)
         features = self.adapted(features[rows]) if adapt else features[rows]

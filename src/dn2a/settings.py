@@ -27,6 +27,7 @@ def _as_list(value: Any) -> Any:
     return [name for item in value.strip("[]").split(",") if (name := item.strip(" \"'"))]
 
 
+ViewKind = Literal["strong", "standard", "crop"]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 ImageSize = Annotated[int, Field(ge=16, le=1024)]
 
@@ -64,7 +65,7 @@ class PretrainSettings(Checked):
     head_norm: bool = False
 
     image_size: ImageSize = 224
-    views: Literal["strong", "standard", "crop"] = "standard"
+    views: ViewKind = "standard"
     min_crop_area: float = Field(default=0.2, gt=0, le=1)
     flip: bool = True
     jitter: float = Field(default=1.0, ge=0, le=2.5)

@@ -10,11 +10,12 @@ from dn2a.api.fit import fit, fit_model
 from dn2a.api.pretrain import pretrain
 from dn2a.api.report import report
 from dn2a.console import notice
+from dn2a.data.dataset import Dataset
 from dn2a.data.digits import TARGET, write_digits
 from dn2a.data.reading import read_data
 from dn2a.errors import DN2AError
 from dn2a.files import PathLike, claiming, json_bytes, read_json, write_bytes
-from dn2a.opening import open_encoder
+from dn2a.opening import Opened, open_encoder
 from dn2a.settings import FitSettings
 
 # Digits are small and fill their frame, and a mirrored one is another sign.
@@ -54,17 +55,20 @@ def demo(
                 holdout=TARGET,
                 settings=DIGIT_SETTINGS | asked,
             )
-            accuracy[method] = {}
-            for classifier in ("knn", "linear"):
-                scores = []
-                for draw in range(DRAWS):
-                    settings = FitSettings(
-                        classifier=classifier, label_fraction=LABEL_FRACTION, seed=draw
-                    )
-                    model = fit_model(data.sources([TARGET]), open_encoder(run), settings)
-                    scores.append(evaluate(model, data, domain=TARGET)["accuracy"])
-                accuracy[method][classifier] = float(np.mean(scores))
+            scores = accuracy_of(open_encoder(run), data)
+            accuracy[method] = {name: float(np.mean(draws)) for name, draws in scores.items()}
         options: dict[str, Any] = {"holdout": TARGET, "label_fraction": LABEL_FRACTION}
         fit(data, folder / "model", encoder=run, overwrite=True, **options)
         report(run, folder / "report.html", overwrite=True)
     return {"target": TARGET, "label_fraction": LABEL_FRACTION, **asked, "accuracy": accuracy}
+
+
+def accuracy_of(opened: Opened, data: Dataset) -> dict[str, list[float]]:
+    """By classifier, the accuracy on the unseen digits for each draw of the labels."""
+
+    def accuracy(classifier: str, draw: int) -> float:
+        values = {"classifier": classifier, "label_fraction": LABEL_FRACTION, "seed": draw}
+        model = fit_model(data.sources([TARGET]), opened, FitSettings.from_values(values))
+        return evaluate(model, data, domain=TARGET)["accuracy"]
+
+    return {name: [accuracy(name, draw) for draw in range(DRAWS)] for name in ("knn", "linear")}

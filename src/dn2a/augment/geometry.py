@@ -4,7 +4,9 @@ import math
 
 import torch
 from torch import Tensor
-from torch.nn.functional import grid_sample, interpolate, pad
+from torch.nn.functional import interpolate, pad
+
+from dn2a.augment.photometric import to_bytes
 
 GREY = 128
 _ATTEMPTS = 10
@@ -27,21 +29,32 @@ def crop_boxes(noise: Tensor, min_area: float, aspect: float, flip: bool) -> Ten
     return torch.stack([x, y, width, height], dim=1)
 
 
+def _taps(centre: Tensor, extent: Tensor, length: int, size: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Along one axis, N x size each: the pixels before and after, and the latter's weight."""
+    steps = (2 * torch.arange(size, device=centre.device) + 1) / size - 1
+    places = ((centre[:, None] + extent[:, None] * steps + 1) * length - 1) / 2
+    before = places.clamp_(0, length - 1).long()
+    return before, (before + 1).clamp(max=length - 1), places - before
+
+
 def resized_crop(images: Tensor, boxes: Tensor, size: int) -> Tensor:
-    """Sample each image's box at size x size, bilinearly."""
-    pixels = images.float()
+    """Sample each image's box at size x size, bilinearly: first whole rows, then columns."""
     if max(images.shape[2:]) > 2 * size:  # bilinear sampling alone would alias
         smaller = [min(side, 2 * size) for side in images.shape[2:]]
-        pixels = interpolate(pixels, smaller, mode="bilinear", antialias=True)
-    steps = (2 * torch.arange(size, device=images.device) + 1) / size - 1
-    x, y = (boxes[:, axis, None] + boxes[:, axis + 2, None] * steps for axis in (0, 1))
-    # Adding two padded lines is several times faster on a CPU than interleaving two planes.
-    grid = pad(x[:, None, :, None], (0, 1)).flatten(2) + pad(y[:, :, None], (1, 0)).repeat(
-        1, 1, size
+        images = interpolate(images.float(), smaller, mode="bilinear", antialias=True)
+    count, channels, height, width = images.shape
+    *lines, weight = _taps(boxes[:, 1], boxes[:, 3], height, size)
+    planes = height * torch.arange(count * channels, device=images.device).view(count, channels, 1)
+    all_lines = images.reshape(-1, width)
+    above, below = (all_lines.index_select(0, (planes + own[:, None]).flatten()) for own in lines)
+    shape = count, channels, size, width
+    rows = above.view(shape).float().lerp_(below.view(shape).float(), weight[:, None, :, None])
+
+    *columns, weight = _taps(boxes[:, 0], boxes[:, 2], width, size)
+    left, right = (
+        rows.gather(3, own[:, None, None].expand(-1, channels, size, -1)) for own in columns
     )
-    grid = grid.view(len(images), size, size, 2)
-    views = grid_sample(pixels, grid, padding_mode="border", align_corners=False)
-    return views.add_(0.5).to(torch.uint8)
+    return to_bytes(left.lerp_(right, weight[:, None, None]).add_(0.5))
 
 
 def affine_coefficients(amounts: Tensor, size: int) -> Tensor:

@@ -5,13 +5,18 @@ from torch import Tensor
 from torch.nn.functional import conv2d, pad
 
 
+def to_bytes(pixels: Tensor) -> Tensor:
+    """Truncate floats from 0 to 255. A CPU does it in two steps three times as fast as in one."""
+    return pixels.to(torch.int16).to(torch.uint8)
+
+
 def _each(amount: Tensor) -> Tensor:
     return amount[:, None, None, None]
 
 
 def _blend(base: Tensor | float, images: Tensor, factor: Tensor) -> Tensor:
     """Pillow's enhancement: `base` at factor 0, the image at 1, truncated."""
-    return images.float().sub_(base).mul_(_each(factor)).add_(base).clamp_(0, 255).to(torch.uint8)
+    return to_bytes(images.float().sub_(base).mul_(_each(factor)).add_(base).clamp_(0, 255))
 
 
 def luma(images: Tensor) -> Tensor:
@@ -22,7 +27,7 @@ def luma(images: Tensor) -> Tensor:
 
 
 def brightness(images: Tensor, factor: Tensor) -> Tensor:
-    return images.float().mul_(_each(factor)).clamp_(max=255).to(torch.uint8)
+    return to_bytes(images.float().mul_(_each(factor)).clamp_(max=255))
 
 
 def contrast(images: Tensor, factor: Tensor) -> Tensor:
@@ -47,8 +52,9 @@ def sharpness(images: Tensor, factor: Tensor) -> Tensor:
 def solarize(images: Tensor, threshold: Tensor) -> Tensor:
     """Invert the levels from `threshold` (0 to 256) up."""
     level = _each(threshold).ceil()
-    inverted = (images >= level.clamp(max=255).to(torch.uint8)).view(torch.uint8)
-    return images ^ (inverted * ((level < 256) * 255).to(torch.uint8))
+    # The sign bit, spread by the shift, is a mask; comparing bytes is much slower on a CPU.
+    below_is_zero = ((level - 1).to(torch.int16) - images.to(torch.int16)) >> 15
+    return images ^ below_is_zero.to(torch.uint8)
 
 
 def posterize(images: Tensor, bits: Tensor) -> Tensor:
@@ -61,7 +67,7 @@ def autocontrast(images: Tensor, _amount: Tensor) -> Tensor:
     span = images.amax(dim=(2, 3), keepdim=True) - low
     low, span = low * (span > 0), torch.where(span > 0, span, 255)
     # The small excess keeps exact quotients from being rounded down.
-    return images.float().sub_(low - 1e-5 * span).mul_(255 / span).to(torch.uint8)
+    return to_bytes(images.float().sub_(low - 1e-5 * span).mul_(255 / span))
 
 
 def equalize(images: Tensor, _amount: Tensor) -> Tensor:

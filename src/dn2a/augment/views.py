@@ -6,10 +6,20 @@ import torch
 from torch import Tensor, nn
 
 from dn2a.augment.geometry import CROP_NOISE, crop_boxes, resized_crop
+from dn2a.hardware import single_core_threads
+
+_PIXELS_A_THREAD = 2**19
 
 
 def _is_eager_cpu(images: Tensor) -> bool:
     return images.device.type == "cpu" and not torch.compiler.is_compiling()
+
+
+def _piece(images: Tensor) -> int:
+    """How many images to work on at once. On a CPU, as many as stay in its cache."""
+    if not _is_eager_cpu(images):
+        return max(1, len(images))
+    return max(1, 2**18 // (images.shape[2] * images.shape[3]))
 
 
 def apply_where(
@@ -22,10 +32,12 @@ def apply_where(
     """
     if not _is_eager_cpu(images):
         return torch.where(chosen[:, None, None, None], operation(images, *parameters), images)
-    rows = chosen.nonzero()[:, 0]
-    if len(rows):
-        arguments = (tensor.index_select(0, rows) for tensor in (images, *parameters))
-        images.index_copy_(0, rows, operation(*arguments))
+    for rows in chosen.nonzero()[:, 0].split(_piece(images)):
+        if len(rows):
+            arguments = (tensor.index_select(0, rows) for tensor in (images, *parameters))
+            images.numpy()[rows.numpy()] = operation(
+                *arguments
+            ).numpy()  # copies whole images at once
     return images
 
 
@@ -49,10 +61,27 @@ class Views(nn.Module):
             raise ValueError(f"need uint8 N x 3 x H x W images, not {images.dtype} {images.shape}")
         if noise is None:
             noise = torch.rand(len(images), self.noise_size, device=images.device)
-        aspect = images.shape[3] / images.shape[2]
+        views = images.new_empty(len(images), 3, self.size, self.size)
+        threads = (
+            torch.get_num_threads() if _is_eager_cpu(images) and not views.is_inference() else 1
+        )
+        threads = min(threads, len(images) * self.size**2 // _PIXELS_A_THREAD)
+        if threads < 2:
+            return self._fill(views, images, noise)
+        # Whole images to a core: sharing each small operation between cores gains nothing.
+        with single_core_threads(threads) as pool:
+            list(pool.map(self._fill, *(part.chunk(threads) for part in (views, images, noise))))
+        return views
+
+    def _fill(self, views: Tensor, images: Tensor, noise: Tensor) -> Tensor:
+        """Returns the views; on a CPU they are made in place, in `views`."""
+        aspect, piece = images.shape[3] / images.shape[2], _piece(images)
         with torch.autocast("cuda" if images.is_cuda else "cpu", enabled=False):
             boxes = crop_boxes(noise[:, :CROP_NOISE], self.min_area, aspect, self.flip)
-            return self.distort(resized_crop(images, boxes, self.size), noise[:, CROP_NOISE:])
+            for start in range(0, len(images), piece):
+                rows = slice(start, start + piece)
+                views[rows] = resized_crop(images[rows], boxes[rows], self.size)
+            return self.distort(views, noise[:, CROP_NOISE:])
 
     def distort(self, images: Tensor, noise: Tensor) -> Tensor:
         return images

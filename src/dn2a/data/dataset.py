@@ -1,5 +1,6 @@
 """The table of images that every command works on."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -49,8 +50,10 @@ class Dataset:
 
     @classmethod
     def from_rows(cls, rows: Sequence[Row], origin: dict[str, Any] | None = None) -> "Dataset":
-        splits = []
+        splits, has_domains = [], any(row.domain for row in rows)
         for row in rows:
+            if has_domains and not row.domain:
+                raise DN2AError(f"{row.where} has no domain, while other images have one")
             if row.split and row.split.lower() not in SPLITS:
                 raise DN2AError(f"{row.where}: split is {row.split!r}, not train, val or test")
             splits.append(SPLITS.get(row.split.lower(), "train"))
@@ -81,7 +84,7 @@ class Dataset:
 
     def in_domains(self, names: Iterable[str]) -> NDArray[np.bool_]:
         """Which images belong to the named domains, all of which must exist."""
-        wanted = {unicodedata.normalize("NFC", name) for name in names}
+        wanted = {_plain(name) for name in names}
         for name in wanted - set(self.domains):
             raise unknown("domain", name, set(self.domains))
         return np.array([domain in wanted for domain in self.domains], dtype=bool)
@@ -111,9 +114,14 @@ def counts(names: Iterable[str]) -> dict[str, int]:
     return dict(sorted(Counter(name for name in names if name).items()))
 
 
+def _plain(name: str) -> str:
+    """One spelling for names that look alike: the Unicode form, and the kinds of space."""
+    return " ".join(unicodedata.normalize("NFC", re.sub("[\0\u200b\ufeff]", "", name)).split())
+
+
 def _names(kind: str, names: list[str], rows: Sequence[Row]) -> list[str]:
-    """One Unicode form for each name; names that differ only in case are refused."""
-    forms = {name: unicodedata.normalize("NFC", name.strip()) for name in dict.fromkeys(names)}
+    """The names made plain; those that differ only in case are refused."""
+    forms = {name: _plain(name) for name in dict.fromkeys(names)}
     spellings: dict[str, str] = {}
     for name, form in forms.items():
         first = spellings.setdefault(form.casefold(), name)

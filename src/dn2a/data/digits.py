@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from sklearn.datasets import load_digits, load_sample_images
 
 SIDE = 48
-TARGET = "printed"
+TARGET = "on_photos"
 _FONTS = (
     "DejaVuSans", "DejaVuSans-Bold", "DejaVuSans-Oblique", "DejaVuSans-BoldOblique",
     "DejaVuSansMono", "DejaVuSansMono-Bold", "DejaVuSerif", "DejaVuSerif-Bold",
@@ -64,7 +64,11 @@ def _images(random: np.random.Generator) -> Iterator[tuple[str, int, Plane]]:
             glyph = Image.new("L", (96, 96))
             ImageDraw.Draw(glyph).text((16, 8), str(label), 255, font, stroke_width=2)
             for _ in range(4):
-                yield TARGET, label, _coloured(_placed(glyph.crop(glyph.getbbox()), random), random)
+                yield (
+                    "printed",
+                    label,
+                    _coloured(_placed(glyph.crop(glyph.getbbox()), random), random),
+                )
 
 
 def write_digits(folder: Path) -> None:

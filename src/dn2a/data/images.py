@@ -30,7 +30,8 @@ _TO_UPRIGHT = {
 if Image.MAX_IMAGE_PIXELS:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-logging.getLogger("tifffile").addHandler(logging.NullHandler())
+for _decoder in ("tifffile", "imagecodecs"):
+    logging.getLogger(_decoder).addHandler(logging.NullHandler())
 
 Range = tuple[float, float]
 Pixels = NDArray[np.uint8]

@@ -130,8 +130,8 @@ def _rows(path: Path, lines: Lines, titles: dict[str, str], required: set[str]) 
             continue
         if any("\n" in value or "\r" in value for value in values):
             raise DN2AError(f"{where} has a line break in a cell; is a quote left open?")
-        if not image or (not domain and places[1] is not None):
-            raise DN2AError(f"{where} has no {'domain' if image else 'path'}")
+        if not image:
+            raise DN2AError(f"{where} has no path")
         image = os.path.normpath(os.path.join(folder, image.replace("\\", "/")))
         yield Row(image, domain, label, group, split, where)
 

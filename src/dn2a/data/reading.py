@@ -1,8 +1,13 @@
 """The two kinds of argument that name images: DATA and IMAGES."""
 
 import os
-from collections.abc import Iterable, Mapping
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+from PIL import Image, ImageOps
 
 from dn2a.data import manifest
 from dn2a.data.dataset import Dataset, Row
@@ -12,6 +17,7 @@ from dn2a.files import PathLike
 
 Data = PathLike | Dataset
 Paths = PathLike | Iterable[PathLike]
+Images = Paths | Image.Image | Iterable[Image.Image]
 
 
 def as_paths(paths: Paths) -> list[Path]:
@@ -74,6 +80,27 @@ def _with_labels(rows: list[Row], file: Path, columns: Mapping[str, str] | None)
             )
         added.append(row._replace(path=path, domain=""))
     return manifest.merged([*rows, *added])
+
+
+@contextmanager
+def as_files(images: Images, columns: Mapping[str, str] | None = None) -> Iterator[list[str]]:
+    """`list_images`, except that pictures in memory become temporary files.
+
+    They then take the one way in that all images take, orientation and transparency included.
+    """
+    one = isinstance(images, str | os.PathLike | Image.Image)
+    items: list[Any] = [images] if one else list(images)  # type: ignore[arg-type]
+    if all(isinstance(item, str | os.PathLike) for item in items):
+        yield list_images(items, columns)
+        return
+    if not all(isinstance(item, Image.Image) for item in items):
+        raise DN2AError("give either paths or Pillow images; Image.fromarray converts an array")
+    with tempfile.TemporaryDirectory() as scratch:
+        paths = [os.path.join(scratch, str(number)) for number in range(len(items))]
+        for image, path in zip(items, paths, strict=True):
+            upright = ImageOps.exif_transpose(image)
+            upright.save(path, "TIFF" if upright.mode in ("CMYK", "YCbCr", "F", "I") else "PNG")
+        yield paths
 
 
 def list_images(images: Paths, columns: Mapping[str, str] | None = None) -> list[str]:

@@ -1,18 +1,16 @@
 """DN²A (Liu et al., 2023): strong views, and dual nearest neighbours as further positives."""
 
-from typing import Literal
-
 from pydantic import Field
 from torch import Tensor
 
 from dn2a.losses import DN2ALoss, Terms
 from dn2a.methods.base import Batch, Method, Output, Sources
 from dn2a.networks.encoder import Encoder
-from dn2a.settings import PretrainSettings
+from dn2a.settings import PretrainSettings, ViewKind
 
 
 class DN2ASettings(PretrainSettings):
-    views: Literal["strong", "standard", "crop"] = "strong"
+    views: ViewKind = "strong"
     k: int = Field(default=1, ge=1)
     top: int = Field(default=1, ge=1)
     neighbor_start: float = Field(default=0.1, ge=0, le=1)

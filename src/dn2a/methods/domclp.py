@@ -1,7 +1,6 @@
 """DomCLP (Lee et al., 2025): same-domain negatives, prototypes in each domain, and mixtures."""
 
 from collections.abc import Callable
-from typing import Literal
 
 import torch
 from pydantic import Field
@@ -13,13 +12,13 @@ from dn2a.distributed import gather, own_part
 from dn2a.losses import cosine_logits, simclr_loss
 from dn2a.methods.base import Batch, Method, Output, Sources
 from dn2a.networks.encoder import Encoder
-from dn2a.settings import PretrainSettings
+from dn2a.settings import PretrainSettings, ViewKind
 
 _MULTIPLES = (1, 2, 4)
 
 
 class DomCLPSettings(PretrainSettings):
-    views: Literal["strong", "standard", "crop"] = "strong"
+    views: ViewKind = "strong"
     clusters: int = Field(default=7, ge=2)
 
 

@@ -1,7 +1,7 @@
 """MAE (He et al., 2022): a transformer sees a quarter of the patches; a decoder paints the rest."""
 
 import math
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import torch
 from pydantic import Field
@@ -12,11 +12,11 @@ from torch.nn.functional import layer_norm
 from dn2a.distributed import gather, own_part
 from dn2a.errors import DN2AError
 from dn2a.methods.base import Batch, Method, Output
-from dn2a.settings import PretrainSettings
+from dn2a.settings import PretrainSettings, ViewKind
 
 
 class MAESettings(PretrainSettings):
-    views: Literal["strong", "standard", "crop"] = "crop"
+    views: ViewKind = "crop"
     weight_decay: float = Field(default=0.05, ge=0)
     mask_ratio: float = Field(default=0.75, gt=0, lt=1)
     decoder_width: int = Field(default=512, ge=32, multiple_of=32)

@@ -39,7 +39,7 @@ def prepare_run(run: Run, data: Dataset, settings: PretrainSettings, overwrite: 
     sources = replace(sources, paths=np.array([os.path.abspath(p) for p in sources.paths], object))
     sources, files = sources[order], files[order]
     if fresh:
-        _start(run, sources, files, settings)
+        _start(run, sources, files, settings, overwrite)
     else:
         with claiming(run.folder, SETTINGS, "run"):
             _resume(run, sources, files, settings)
@@ -66,7 +66,9 @@ def _check_settings(run: Run, settings: PretrainSettings) -> None:
         )
 
 
-def _start(run: Run, data: Dataset, files: Survey, settings: PretrainSettings) -> None:
+def _start(
+    run: Run, data: Dataset, files: Survey, settings: PretrainSettings, overwrite: bool
+) -> None:
     earlier = Run(Path(settings.start_from)) if settings.start_from else None
     encoder = _first_encoder(settings, earlier, run)
     training = files[data.splits == "train"]
@@ -78,6 +80,8 @@ def _start(run: Run, data: Dataset, files: Survey, settings: PretrainSettings) -
     build_method(encoder, settings, images)  # a method may refuse, before anything is deleted
 
     with claiming(run.folder, SETTINGS, "run"):
+        if run.checkpoint_file.exists() and not overwrite:
+            raise DN2AError(f"another command has just begun a run in {run.folder}")
         marker = json_bytes(settings.model_dump(mode="json"))
         if not (run.folder / SETTINGS).exists():
             write_bytes(run.folder / SETTINGS, marker)
