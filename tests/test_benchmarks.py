@@ -186,5 +186,6 @@ def test_few_labels(pacs, run, tmp_path):
     assert list(results["summary"]["21 labels from suggest"]) == [
         "propagate",
         "logistic regression",
+        "logistic regression, unit length",
         "LabelSpreading",
     ]

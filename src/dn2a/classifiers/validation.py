@@ -91,7 +91,7 @@ def calibrate(head: Head, problem: Problem, judged: Judged) -> None:
 
 def estimate(problem: Problem, judged: Judged | None, domain_names: list[str]) -> dict[str, Any]:
     """The accuracy to expect in a new domain, with an 80 % interval; or why there is none."""
-    from scipy.special import expit, logit, stdtrit
+    from scipy.special import stdtrit
 
     if len(problem.domains[problem.labels >= 0].unique()) < 2:
         return {"reason": "that needs labels in at least two source domains"}
@@ -108,18 +108,17 @@ def estimate(problem: Problem, judged: Judged | None, domain_names: list[str]) -
             "reason": f"that needs {_MIN_LABELS} labels, of classes that the sources share, "
             f"with at least {_MIN_LABELS_A_DOMAIN} in each of two sources"
         }
-    # A prediction interval for one more domain, on the logit scale. Domains differ by at least
-    # the noise of their few labels.
-    shares = (hits + 0.5) / (counts + 1)
-    variance = max(logit(shares).var(ddof=1), np.mean(1 / (counts * shares * (1 - shares))))
-    reach = stdtrit(len(scores) - 1, (1 + _INTERVAL) / 2) * np.sqrt(
-        variance * (1 + 1 / len(scores))
-    )
-    accuracy, middle = float(np.mean(hits / counts)), logit(shares.mean())
+    # A prediction interval for one more domain. On the arcsine scale the noise of a few labels is
+    # the same at any accuracy, and domains are taken to differ by at least that much.
+    angles = np.arcsin(np.sqrt((hits + 3 / 8) / (counts + 3 / 4)))
+    variance = max(angles.var(ddof=1), np.mean(1 / (4 * counts + 2))) * (1 + 1 / len(scores))
+    reach = stdtrit(len(scores) - 1, (1 + _INTERVAL) / 2) * np.sqrt(variance)
+    low, high = np.sin(np.clip(angles.mean() + np.array([-reach, reach]), 0, np.pi / 2)) ** 2
+    accuracy = float(np.mean(hits / counts))
     return {
         "accuracy": 100 * accuracy,
-        "low": 100 * min(accuracy, float(expit(middle - reach))),
-        "high": 100 * max(accuracy, float(expit(middle + reach))),
+        "low": 100 * min(accuracy, float(low)),
+        "high": 100 * max(accuracy, float(high)),
         "sources": {
             name: {"accuracy": 100 * h / n, "labels": n} for name, (h, n) in scores.items()
         },

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 from sklearn.semi_supervised import LabelSpreading
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from dn2a.classifiers import Problem, validation
 from dn2a.classifiers.choose import choose
@@ -141,17 +142,20 @@ def _run(task: Task, encoder: str, settings: EncoderSettings, seed: int) -> list
 
 
 def _peers(problem: Problem, tests: Tensor) -> dict[str, Tensor]:
-    x, y = problem.training(*problem.everything)
-    unit, unit_tests = (torch.nn.functional.normalize(f).numpy() for f in (problem.features, tests))
+    def regression(x: Tensor, unseen: Tensor) -> Tensor:
+        fitted = LogisticRegression(class_weight="balanced", max_iter=300)
+        fitted.fit(x[given].numpy(), labels[given].numpy())
+        return torch.from_numpy(fitted.predict(unseen.numpy()))
+
+    labels, given = problem.labels, problem.labels >= 0
+    unit, unit_tests = normalize(problem.features), normalize(tests)
     with warnings.catch_warnings(action="ignore"):
-        regression = LogisticRegression(class_weight="balanced", max_iter=300).fit(
-            x.numpy(), y.numpy()
-        )
         spreading = LabelSpreading("knn", n_neighbors=10, alpha=0.9, max_iter=100)
-        spreading.fit(unit, problem.labels.numpy())
+        spreading.fit(unit.numpy(), labels.numpy())
         return {
-            "logistic regression": torch.from_numpy(regression.predict(tests.numpy())),
-            "LabelSpreading": torch.from_numpy(spreading.predict(unit_tests)),
+            "logistic regression": regression(problem.features, tests),
+            "logistic regression, unit length": regression(unit, unit_tests),
+            "LabelSpreading": torch.from_numpy(spreading.predict(unit_tests.numpy())),
         }
 
 

@@ -15,7 +15,7 @@ def outlook(subject: Subject, numbers: dict[str, Any], held_out: tuple[float, in
         text = in_words(subject.model.info["estimate"])
     elif precision["plain"] is not None:
         text = (
-            "There is no classifier yet. As a guide to a new domain: an image's nearest "
+            "There is no classifier yet. As an optimistic guide: an image's nearest "
             f"labelled image in another source has its class {precision['plain']:.0%} of the time "
             f"(chance: {precision['chance']:.0%})."
         )

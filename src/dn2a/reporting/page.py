@@ -41,8 +41,8 @@ def build(subject: Subject, numbers: dict[str, Any]) -> tuple[str, list[Chart]]:
     )
     rows = own[[row for row, _, _ in doubts[:_SHOWN]]]
     captions = [
-        f"{names[subject.labels[own[row]]]}; {share:.0%} of neighbours: {names[other]}"
-        for row, other, share in doubts[:_SHOWN]
+        f"labelled {names[subject.labels[own[row]]]}, among {names[other]}"
+        for row, other, _ in doubts[:_SHOWN]
     ]
     curves, maps = charts.curves(subject.run.metrics) if subject.run else [], _maps(subject)
 
