@@ -2,6 +2,8 @@
 
 import csv
 import os
+import re
+import resource
 import subprocess
 import sys
 import time
@@ -15,6 +17,12 @@ def timed(work):
     start = time.perf_counter()
     result = work()
     return time.perf_counter() - start, result
+
+
+def peak_gb():
+    """Of this process or its largest child. Its own rusage would count its parent's memory."""
+    own = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    return round(max(own, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss) * 1024 / 1e9, 2)
 
 
 def rate(work, amount):

@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from common import peak_gb
+
 
 class Row(NamedTuple):
     work: str
@@ -90,4 +92,4 @@ if __name__ == "__main__":
     function = getattr(
         importlib.import_module({"ours": "ours", "peer": "peers"}[side]), ROWS[name].function
     )
-    print(json.dumps(function(Path(folder), *ROWS[name].arguments)))
+    print(json.dumps(function(Path(folder), *ROWS[name].arguments) | {"peak_gb": peak_gb()}))

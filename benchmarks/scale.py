@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from common import embeddings, timed
+from common import embeddings, peak_gb, timed
 
 import dn2a
 
@@ -73,7 +73,7 @@ def graph() -> dict:
         "accuracy": round(
             100 * (head(features[::50]).argmax(1) == truth[::50]).float().mean().item(), 1
         ),
-        "peak_gb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6, 2),
+        "peak_gb": peak_gb(),
     }
 
 

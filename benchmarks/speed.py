@@ -27,16 +27,11 @@ ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "results/speed.json"
 
 
-def measure(name: str, side: str, scratch: str) -> tuple[dict[str, float], float]:
-    """What the side reports, and its largest process's peak memory in GB."""
+def measure(name: str, side: str, scratch: str) -> dict[str, float]:
     command = [sys.executable, str(Path(__file__).with_name("rows.py")), name, side, scratch]
     environment = {**os.environ, "DN2A_CACHE_GB": "0"}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{name} failed on the side of {side}")
-    return json.loads(output.splitlines()[-1]), usage.ru_maxrss / 1e6
+    done = subprocess.run(command, stdout=subprocess.PIPE, env=environment, check=True)
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def compare(name: str, scratch: str, rounds: int) -> dict[str, object]:
@@ -47,9 +42,9 @@ def compare(name: str, scratch: str, rounds: int) -> dict[str, object]:
             runs.append(measure(name, side, scratch))
     result = {"hardware": describe(pick_device() if row.gpu else torch.device("cpu"))}
     for side, runs in sides.items():
-        values = [round(reported["value"], 3) for reported, _ in runs]
-        result[side] = {**runs[-1][0], "value": statistics.median(values), "rounds": values}
-        result[side]["peak_gb"] = round(max(peak for _, peak in runs), 2)
+        values = [round(reported["value"], 3) for reported in runs]
+        result[side] = {**runs[-1], "value": round(statistics.median(values), 3), "rounds": values}
+        result[side]["peak_gb"] = max(reported["peak_gb"] for reported in runs)
     if row.peer:
         result["ratio"] = round(result["ours"]["value"] / result["peer"]["value"], 2)
     return result
