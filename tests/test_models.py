@@ -217,3 +217,15 @@ def test_pillow_images_give_what_their_files_give(tree, model):
     assert loaded.predict(Image.open(files[0]))[0][1:] == loaded.predict(files[0])[0][1:]
     with pytest.raises(DN2AError, match="fromarray"):
         loaded.predict(np.zeros((1, 8, 8, 3), np.uint8))
+
+
+@pytest.mark.parametrize("classifier", ["propagate", "linear", "knn", "finetune"])
+def test_two_images_are_enough_to_fit_but_not_to_calibrate(tree, run, tmp_path, classifier):
+    files = [tree / "ink/dots/0.png", tree / "ink/down/0.png"]
+    rows = [f"{file},{file.parent.name}" for file in files]
+    (tmp_path / "two.csv").write_text("\n".join(["path,label", *rows]))
+    options = {"encoder": run, "classifier": classifier, "settings": {"epochs": 2}}
+    model = dn2a.fit(tmp_path / "two.csv", tmp_path / "model", **options)
+    assert [row.label for row in model.predict(files)] == ["dots", "down"]
+    with pytest.raises(DN2AError, match="calibrated"):
+        model.predict(files, unknown=True)

@@ -1,6 +1,7 @@
 """Working as one of several processes under torchrun. Alone, each function is a no-op."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -38,6 +39,8 @@ def joined() -> Iterator[None]:
         yield
     finally:
         dist.destroy_process_group()
+        # Gloo's threads need the interpreter to free the last tensors, and abort if it has ended.
+        time.sleep(0.5)
 
 
 def anyone(flag: bool) -> bool:

@@ -80,6 +80,11 @@ class Model:
             adapt: centre on these images, which must be many and of one domain. A prediction then
                 depends on the other images.
         """
+        if unknown and self.info["calibrated_on"] == "nothing":
+            raise DN2AError(
+                "--unknown needs a calibrated model; fit with more labels a class, or for finetune "
+                "with a val split"
+            )
         with as_files(images, columns) as paths:
             files = Survey.of(paths)
             features = embed_files(self.encoder, files, devices)

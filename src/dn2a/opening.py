@@ -1,5 +1,6 @@
 """Opening whatever a user names as an encoder: a run, a model or a timm name."""
 
+import copy
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,9 +75,8 @@ def open_encoder(name: EncoderName | None, settings: EncoderSettings | None = No
 
 def _of_model(model: Model) -> Opened:
     changed = model.info["encoder_saw_sources"] or model.info["classifier"] == "finetune"
-    return Opened(
-        model.encoder, model.info["encoder"], model.seen.digests[: None if changed else 0]
-    )
+    encoder = copy.copy(model.encoder)  # so that adopting a range leaves the model as it is
+    return Opened(encoder, model.info["encoder"], model.seen.digests[: None if changed else 0])
 
 
 def open_model(model: PathLike | Model) -> Model:
