@@ -105,6 +105,7 @@ def test_diul_mixes_the_banks_by_domain_and_keeps_its_branches_apart():
     method.side[-1].bias.data = torch.tensor([0.0, 50, 0])
     first, second = method.views(batch).chunk(2)
     bank, temperature = method.adversaries.unit[1], method.settings.temperature
+    batch = batch._replace(domains=2 * (torch.arange(12) % 2))  # no key joins the middle bank
     expected = info_nce(method.queries(first), method.keys(second), bank, temperature).mean()
     output = method(batch)
     contrastive = output.loss - output.metrics["domain_loss"]

@@ -56,7 +56,9 @@ def _train(
     training, judges = np.flatnonzero(~validation), np.flatnonzero(validation)
     batches = math.ceil(len(training) / (settings.batch_size or 32))
     views = Views(encoder.spec.image_size, min_area=0.5, flip=settings.flip)
-    optimizer = torch.optim.SGD(network.parameters(), settings.learning_rate or 1e-3, momentum=0.9)
+    # With a few labels, the paper's 1e-3 leaves a trained encoder worse than its linear probe.
+    rate = settings.learning_rate or (1e-4 if settings.pretrained else 1e-3)
+    optimizer = torch.optim.SGD(network.parameters(), rate, momentum=0.9)
     scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, settings.epochs * batches)
     precision = autocast(labels.device, pick_dtype(labels.device))
     best, kept = -1, None

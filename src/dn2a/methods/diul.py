@@ -7,7 +7,7 @@ each domain, and the chances of picking the key against each bank are mixed in t
 import torch
 from pydantic import Field
 from torch import nn
-from torch.nn.functional import nll_loss
+from torch.nn.functional import nll_loss, pad
 
 from dn2a.distributed import gather
 from dn2a.losses import info_nce
@@ -42,9 +42,13 @@ class DIUL(AdCo):
         domain_loss = nll_loss(log_shares, batch.domains)
 
         temperature, weights = self.settings.temperature, log_shares.detach().T
-        losses = torch.stack(
-            [info_nce(queries, keys, b, temperature) for b in self.adversaries.unit]
-        )
+        is_own = torch.eye(len(keys), dtype=torch.bool, device=keys.device)
+        by_domain = []
+        for domain, bank in enumerate(self.adversaries.unit):
+            # As in AdCo the batch's keys are negatives too, or the queries just flee the banks.
+            barred = pad(is_own | (batch.domains != domain), (0, len(bank)))
+            by_domain.append(info_nce(queries, keys, torch.cat([keys, bank]), temperature, barred))
+        losses = torch.stack(by_domain)
         contrastive = -(weights - losses).logsumexp(dim=0).mean()
         self.train_adversaries(queries, keys, weights.exp())
         return Output(contrastive + domain_loss, {"domain_loss": domain_loss}, queries)

@@ -92,5 +92,7 @@ def _run(
         opened = open_encoder(pretrained(request, name, unlabelled, settings))
     else:
         opened = starting_encoder(settings)
-    tests, right = finetuned(task, opened, settings, epochs, is_trained=bool(len(unlabelled)))
+    tests, right = finetuned(
+        task, opened, settings, epochs, is_trained=bool(len(unlabelled)), rate=1e-3
+    )
     return accuracy_by_domain(tests, right, _MEASURE, row, str(settings.seed))

@@ -84,12 +84,18 @@ def pretrained(request: Request, name: str, sources: Dataset, settings: Pretrain
 
 
 def finetuned(
-    task: Task, opened: Opened, settings: PretrainSettings, epochs: int, is_trained: bool
+    task: Task,
+    opened: Opened,
+    settings: PretrainSettings,
+    epochs: int,
+    is_trained: bool,
+    rate: float | None = None,
 ) -> tuple[Dataset, np.ndarray]:
     """Fine-tune a copy of the encoder on the task; gives the tests and which were right."""
     asked = FitSettings(
         classifier="finetune",
         epochs=epochs,
+        learning_rate=rate,
         seed=settings.seed,
         flip=settings.flip,
         pretrained=is_trained or settings.pretrained,
