@@ -127,13 +127,13 @@ def test_brad_sees_edges_and_only_its_own_domains_keys():
 
 
 def test_mae_never_sees_the_patches_that_it_is_scored_on():
-    method, batch = method_and_batch("mae")
+    method, batch = method_and_batch("mae", image_size=32)
     views = method.views(batch)
     torch.manual_seed(1)
     tokens, kept = method.encode(views, 12)
     assert kept.shape == (12, 4)
     visible = torch.zeros(12, 16).scatter(1, kept, 1).view(12, 1, 4, 4).bool()
-    visible = visible.repeat_interleave(4, dim=2).repeat_interleave(4, dim=3)
+    visible = visible.repeat_interleave(8, dim=2).repeat_interleave(8, dim=3)
     torch.manual_seed(1)
     torch.testing.assert_close(method.encode(views * visible, 12)[0], tokens)
     painted = method.head(tokens, kept)

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import torch
 from pydantic import Field
+from timm.layers import build_sincos2d_pos_embed
 from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
@@ -28,10 +29,10 @@ class Decoder(nn.Module):
 
     def __init__(self, vit: Any, settings: MAESettings) -> None:
         super().__init__()
-        width, patches = settings.decoder_width, vit.patch_embed.num_patches
+        width = settings.decoder_width
         self.narrow = nn.Linear(vit.embed_dim, width)
         self.blank = nn.Parameter(torch.zeros(width))
-        self.positions = nn.Parameter(0.5 * torch.randn(patches, width))
+        self.positions = nn.Parameter(build_sincos2d_pos_embed(vit.patch_embed.grid_size, width))
         self.blocks = nn.Sequential(
             *(Block(width, width // 32, qkv_bias=True) for _ in range(settings.decoder_depth)),
             nn.LayerNorm(width),
@@ -57,6 +58,9 @@ class MAE(Method):
                 f"{self.settings.method} needs a plain vision transformer whose patches tile the "
                 "image, such as --set backbone=vit_small_patch16_224"
             )
+        if not (self.settings.pretrained or self.settings.weights):
+            grid = build_sincos2d_pos_embed(list(vit.patch_embed.grid_size), vit.embed_dim)
+            vit.pos_embed.data[0, -len(grid) :] = grid  # type: ignore[union-attr]
         return Decoder(vit, self.settings)
 
     def forward(self, batch: Batch) -> Output:

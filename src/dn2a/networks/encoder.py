@@ -30,7 +30,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "vit_small_cpu": {
         "model_name": "vit_tiny_patch16_224",
-        "patch_size": 4,
+        "patch_size": 8,
         "embed_dim": 96,
         "depth": 4,
         "num_heads": 3,
