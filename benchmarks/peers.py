@@ -30,7 +30,10 @@ def views(folder, size):
         multiprocessing.Process(
             target=_views_of_one_worker, args=(folder, size, barrier, rates)
         ).start()
-    return {"value": sum(rates.get() for _ in range(CORES))}
+    total = sum(rates.get() for _ in range(CORES))
+    for worker in multiprocessing.active_children():
+        worker.join()  # only then does its memory count
+    return {"value": total}
 
 
 def pretrain(folder, recipe, epochs):
