@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import dn2a
-from dn2a.api.demo import DIGIT_SETTINGS, accuracy_of
+from dn2a.api.demo import DIGIT_SETTINGS, EPOCHS, accuracy_of
 from dn2a.data.digits import TARGET, write_digits
 from dn2a.methods import METHODS
 from dn2a.opening import open_encoder
@@ -37,6 +37,7 @@ def main(out: Path, names: list[str]) -> None:
                 recipe="small",
                 method=name,
                 holdout=TARGET,
+                epochs=EPOCHS,
                 settings=DIGIT_SETTINGS,
             )
             opened, seconds = open_encoder(run), sum(line["seconds"] for line in run.metrics)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -85,7 +87,10 @@ def test_five_operations_match_pillow_applied_in_turn():
     assert np.median(errors.mean(axis=(1, 2, 3))) < 0.01
 
 
-@pytest.mark.parametrize("kind", [StrongAugment, StandardAugment])
+KINDS = [StrongAugment, partial(StrongAugment, edge_share=0.5), StandardAugment]
+
+
+@pytest.mark.parametrize("kind", KINDS)
 def test_fixed_shape_path_equals_the_cpu_path(kind, monkeypatch):
     augment, images = kind(32), pictures(64)
     noise = torch.rand(64, augment.noise_size, generator=torch.Generator().manual_seed(0))
@@ -94,7 +99,7 @@ def test_fixed_shape_path_equals_the_cpu_path(kind, monkeypatch):
     assert (augment(images, noise) != expected).float().mean() < 1e-4
 
 
-@pytest.mark.parametrize("kind", [StrongAugment, StandardAugment])
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_view_depends_on_its_own_image_and_noise_only(kind):
     augment, images = kind(32), pictures(16)
     untouched = images.clone()

@@ -70,6 +70,13 @@ def test_pacs_resumes_and_marks_published_figures(pacs, tmp_path, cli):
         bench("pacs", pacs, tmp_path, epochs=2)
 
 
+def test_pacs_scores_propagate_on_request(pacs, tmp_path):
+    summary = bench("pacs", pacs, tmp_path, target="photo", settings={"protocol.propagate": True})[
+        "summary"
+    ]
+    assert {"kNN, 5% labels", "propagate, 5% labels"} <= summary.keys()
+
+
 def test_jobs_spread_over_processes(pacs, tmp_path):
     results = bench("pacs", pacs, tmp_path, target=["photo", "sketch"], devices=2)
     assert list(results["summary"]["kNN, 1% labels"]["dn2a"]) == ["photo", "sketch", "Avg."]

@@ -8,8 +8,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.neighbors import KNeighborsClassifier
 from torch.nn.functional import normalize
 
-from dn2a import dual_neighbors
-from dn2a.classifiers import Problem, fitter_for, graph, probes, propagate, validation
+from dn2a import dual_neighbors, graph
+from dn2a.classifiers import Problem, fitter_for, probes, propagate, validation
 from dn2a.classifiers.choose import choose
 from dn2a.settings import FitSettings
 

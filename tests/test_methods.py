@@ -168,7 +168,10 @@ def test_domclp_contrasts_and_clusters_within_each_domain():
 
 
 def test_the_unchanged_ablation_is_dn2a():
-    (ours, batch), (theirs, _) = (method_and_batch(name) for name in ("ablation", "dn2a"))
+    (ours, batch), (theirs, _) = (
+        method_and_batch(name, recipe="paper", backbone="resnet_small")
+        for name in ("ablation", "dn2a")
+    )
     torch.testing.assert_close(ours(batch).loss, theirs(batch).loss)
     assert not ours.is_oracle
 

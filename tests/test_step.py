@@ -8,7 +8,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from dn2a.augment import views
-from dn2a.methods import METHODS, Batch, Sources, find_method, resolve_settings
+from dn2a.methods import METHODS, Batch, Embedded, Sources, find_method, resolve_settings
 from dn2a.networks.encoder import Encoder
 from dn2a.training.step import Step, schedule
 
@@ -21,7 +21,9 @@ def make_step(name, device="cpu", compiler=None, recipe="small", **changes):
     step = Step(method, torch.device(device), compiler)
     features, domains = torch.randn(64, encoder.width), torch.arange(64) % 3
     with torch.no_grad():
-        method.before_epoch(lambda: (features.to(device), domains.to(device)))
+        embedded = Embedded(*(t.to(device) for t in (features, domains, torch.arange(64))))
+        for epoch in (0, int(getattr(settings, "neighbor_start", 0) * settings.epochs)):
+            method.before_epoch(epoch, lambda: embedded)
     return step
 
 
@@ -71,14 +73,15 @@ def test_the_whole_step_makes_no_host_read(name, monkeypatch):
     assert all(loss.isfinite() for loss in losses)
 
 
-@pytest.mark.parametrize("name", ["dn2a", "simclr"])
-def test_one_graph_serves_both_sides_of_the_switch(name, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "recipe"), [("dn2a", "paper"), ("dn2a", "best"), ("simclr", "paper")]
+)
+def test_one_graph_serves_both_sides_of_the_switch(name, recipe, monkeypatch):
     monkeypatch.setenv("DN2A_PRECISION", "float32")
     torch._dynamo.reset()
     counter = CompileCounterWithBackend("aot_eager")
     compiled, eager = (
-        make_step(name, compiler=c, recipe="paper", backbone="resnet_small")
-        for c in (counter, None)
+        make_step(name, compiler=c, recipe=recipe, backbone="resnet_small") for c in (counter, None)
     )
     for progress, weight in ((0.0, 0), (0.099, 0), (0.1, 1), (0.9, 1)):
         ours, expected = (step(make_batch(step, progress)) for step in (compiled, eager))

@@ -1,4 +1,4 @@
-"""InfoNCE (equation 2) and the DN²A loss (equation 8), in float32 whatever the autocast."""
+"""InfoNCE (equation 2), equation 8 and the graph term, in float32 whatever the autocast."""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,6 +11,8 @@ from torch.nn.functional import cross_entropy, normalize
 from dn2a.neighbors import Neighbors, dual_neighbors
 
 Selector = Callable[[Tensor], Neighbors]
+_PLACE_TEMPERATURE = 0.1
+_NEVER = -1e9  # a logit; finite, as it is multiplied by a target of zero
 
 
 def cosine_logits(queries: Tensor, keys: Tensor, temperature: float) -> Tensor:
@@ -47,6 +49,28 @@ def simclr_loss(z1: Tensor, z2: Tensor, temperature: float, barred: Tensor | Non
         masked = masked | barred.repeat(2, 2)
     logits = cosine_logits(z, z, temperature).masked_fill(masked, -torch.inf)
     return cross_entropy(logits, rows.roll(len(z1)))
+
+
+def graph_loss(features: Tensor, places: Tensor, domains: Tensor, temperature: float) -> Tensor:
+    """Each view picks the other images of the batch that lie near its image in the graph.
+
+    Half its target goes to its own domain and half to the others, however far those are.
+
+    Args:
+        features: 2B x W, first views first.
+        places: B x D, from `graph.places`.
+    """
+    rows = torch.arange(len(places), device=places.device)
+    itself, same_domain = rows[:, None] == rows, domains[:, None] == domains
+    closeness = cosine_logits(places, places, _PLACE_TEMPERATURE)
+    inside, outside = (
+        closeness.masked_fill(~pool, _NEVER).softmax(dim=1) * pool
+        for pool in (same_domain & ~itself, ~same_domain)
+    )
+    targets = normalize((inside + outside).repeat(2, 2), p=1)
+    centred = features - features.mean(dim=0)
+    logits = cosine_logits(centred, centred, temperature)
+    return cross_entropy(logits.masked_fill(itself.repeat(2, 2), _NEVER), targets)
 
 
 class Terms(NamedTuple):

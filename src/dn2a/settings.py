@@ -61,16 +61,20 @@ class PretrainSettings(Checked):
     pretrained: bool = False
     weights: str | None = None
     start_from: str | None = None
+    frozen_share: float = Field(default=0.0, ge=0, lt=1)
+    freeze_batch_norm: bool = False
     projection_size: int = Field(default=128, ge=2, le=65536)
     head_norm: bool = False
 
     image_size: ImageSize = 224
+    view_scale: float = Field(default=1.0, ge=0.25, le=1)
     views: ViewKind = "standard"
     min_crop_area: float = Field(default=0.2, gt=0, le=1)
     flip: bool = True
     jitter: float = Field(default=1.0, ge=0, le=2.5)
     operations_per_view: int = Field(default=5, ge=0, le=len(OPERATIONS))
     skip_operations: Annotated[tuple[Operation, ...], BeforeValidator(_as_list)] = ()
+    edge_share: float = Field(default=0.0, ge=0, le=1)
 
     epochs: int = Field(default=1000, ge=1)
     batch_size: int = Field(default=128, ge=2)

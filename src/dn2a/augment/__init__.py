@@ -8,14 +8,20 @@ from dn2a.settings import OPERATIONS, PretrainSettings
 __all__ = ["StandardAugment", "StrongAugment", "Views", "views_for"]
 
 
-def views_for(settings: PretrainSettings) -> Views:
-    """The augmentation that a run's settings ask for."""
-    size, area, flip = settings.image_size, settings.min_crop_area, settings.flip
+def views_for(settings: PretrainSettings, scale: float = 1.0) -> Views:
+    """The augmentation that a run's settings ask for, at `scale` times the encoder's size."""
+    size = max(round(scale * settings.image_size), 16)
+    area, flip = settings.min_crop_area, settings.flip
     if settings.views == "crop":
         return Views(size, min_area=area, flip=flip)
     if settings.views == "standard":
         return StandardAugment(size, min_area=area, flip=flip, jitter=settings.jitter)
     operations = [name for name in OPERATIONS if name not in settings.skip_operations]
     return StrongAugment(
-        size, min_area=area, flip=flip, operations=operations, count=settings.operations_per_view
+        size,
+        min_area=area,
+        flip=flip,
+        operations=operations,
+        count=settings.operations_per_view,
+        edge_share=settings.edge_share,
     )

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from dn2a.augment import photometric
 from dn2a.augment.geometry import affine_coefficients, warp
+from dn2a.augment.style import line_drawing
 from dn2a.augment.views import Views, apply_where
 from dn2a.settings import OPERATIONS
 
@@ -36,6 +37,7 @@ class StrongAugment(Views):
         flip: mirror half the views. Switch it off for text and digits.
         operations: the ones to draw from, by default the paper's fourteen.
         count: operations a view.
+        edge_share: the share of views that are first turned into edge maps; none in the paper.
     """
 
     def __init__(
@@ -46,19 +48,22 @@ class StrongAugment(Views):
         flip: bool = True,
         operations: Sequence[str] = OPERATIONS,
         count: int = 5,
+        edge_share: float = 0.0,
     ) -> None:
         if strangers := set(operations) - set(OPERATIONS):
             raise ValueError(f"unknown operations {sorted(strangers)}; choose from {OPERATIONS}")
         self.operations = tuple(dict.fromkeys(operations))
         self.count = min(count, len(self.operations))
-        super().__init__(
-            size, min_area=min_area, flip=flip, extra_noise=len(self.operations) + self.count
-        )
+        self.edge_share = edge_share
+        extra_noise = len(self.operations) + self.count + (2 if edge_share else 0)
+        super().__init__(size, min_area=min_area, flip=flip, extra_noise=extra_noise)
 
     def distort(self, images: Tensor, noise: Tensor) -> Tensor:
+        if self.edge_share:
+            images = apply_where(noise[:, -2] < self.edge_share, line_drawing, images, noise[:, -1])
         choices = len(self.operations)
         drawn = noise[:, :choices].argsort(dim=1)[:, : self.count]
-        magnitudes = noise[:, choices:]
+        magnitudes = noise[:, choices : choices + self.count]
         uses = {
             name: drawn == (self.operations.index(name) if name in self.operations else -1)
             for name in (*AFFINE, *PHOTOMETRIC)

@@ -16,6 +16,12 @@ def edges(images: Tensor) -> Tensor:
     return (255 * (strength / full).clamp(max=1)).to(torch.uint8).expand(-1, 3, -1, -1)
 
 
+def line_drawing(images: Tensor, coin: Tensor) -> Tensor:
+    """Edge maps, dark on white where `coin` is under a half."""
+    lines = edges(images)
+    return torch.where(coin[:, None, None, None] < 0.5, 255 - lines, lines)
+
+
 def with_amplitude(spectra: Tensor, amplitude: Tensor, size: int) -> Tensor:
     """uint8 images with the phase of `spectra` (from `rfft2`) and another amplitude."""
     images = torch.fft.irfft2(torch.polar(amplitude, spectra.angle()), s=(size, size))

@@ -5,7 +5,7 @@ import heapq
 import torch
 from torch import Tensor
 
-from dn2a.classifiers.graph import originals
+from dn2a.graph import originals
 from dn2a.neighbors import centre_domains
 
 _CANDIDATES = 8000

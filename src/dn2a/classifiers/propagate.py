@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from dn2a.classifiers.graph import Graph, diffuse
 from dn2a.classifiers.problem import Problem
+from dn2a.graph import Graph, diffuse
 from dn2a.head import Head
 
 _SHRINKAGE = 0.5

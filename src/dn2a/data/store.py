@@ -15,9 +15,9 @@ from dn2a.errors import DN2AError
 from dn2a.files import reading, replacing
 
 
-def store_side(image_size: int) -> int:
+def store_side(image_size: int, view_scale: float = 1.0) -> int:
     """Stored images are larger than views, so that small crops keep some detail."""
-    return max(round(image_size * 8 / 7), min(image_size * 3 // 2, 256))
+    return max(round(image_size * 8 / 7), min(int(1.5 * view_scale * image_size), 256))
 
 
 def build_store(path: Path, files: Survey, side: int, intensity: Range | None) -> None:

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from dn2a.losses import cosine_logits
-from dn2a.methods.base import Batch, Output, Sources
+from dn2a.methods.base import Batch, Embedded, Output, Sources
 from dn2a.methods.momentum import BankSettings, MomentumMethod
 from dn2a.networks.encoder import Encoder
 from dn2a.networks.memory import Adversaries
@@ -31,9 +31,9 @@ class AdCo(MomentumMethod):
         length = max(1, settings.negatives // banks)
         self.adversaries = Adversaries(banks, length, settings.projection_size)
 
-    def before_epoch(self, embed_all: Callable[[], tuple[Tensor, Tensor]]) -> None:
+    def before_epoch(self, epoch: int, embed_all: Callable[[], Embedded]) -> None:
         if not self.adversaries.filled:
-            features, domains = embed_all()
+            features, domains, _ = embed_all()
             keys, banks = self.head(features), len(self.adversaries.vectors)
             for bank in range(banks):
                 self.adversaries.fill(bank, keys[domains % banks == bank])

@@ -38,6 +38,14 @@ class Sources(NamedTuple):
     domains: int
 
 
+class Embedded(NamedTuple):
+    """All training images, unaugmented."""
+
+    features: Tensor
+    domains: Tensor
+    groups: Tensor
+
+
 class Method(nn.Module):
     """Base class of the pretraining methods.
 
@@ -53,7 +61,9 @@ class Method(nn.Module):
     def __init__(self, encoder: Encoder, settings: PretrainSettings, sources: Sources) -> None:
         super().__init__()
         self.encoder, self.settings, self.sources = encoder, settings, sources
-        self.augment = views_for(settings)
+        if settings.pretrained or settings.weights or settings.start_from:
+            encoder.freeze(settings.frozen_share, settings.freeze_batch_norm)
+        self.augment = views_for(settings, 1 if encoder.has_fixed_size else settings.view_scale)
         self.head = self.make_head()
 
     def make_head(self) -> nn.Module:
@@ -77,5 +87,5 @@ class Method(nn.Module):
     def after_step(self, progress: Tensor) -> None:
         """Called without gradients after each update of the weights."""
 
-    def before_epoch(self, embed_all: Callable[[], tuple[Tensor, Tensor]]) -> None:
-        """Called without gradients. `embed_all` gives all training images' features and domains."""
+    def before_epoch(self, epoch: int, embed_all: Callable[[], Embedded]) -> None:
+        """Called without gradients. Epochs count from zero."""

@@ -10,7 +10,7 @@ from torch.nn.functional import cosine_similarity, cross_entropy, normalize
 from dn2a.clustering import cluster_temperatures, kmeans
 from dn2a.distributed import gather, own_part
 from dn2a.losses import cosine_logits, simclr_loss
-from dn2a.methods.base import Batch, Method, Output, Sources
+from dn2a.methods.base import Batch, Embedded, Method, Output, Sources
 from dn2a.networks.encoder import Encoder
 from dn2a.settings import PretrainSettings, ViewKind
 
@@ -38,8 +38,8 @@ class DomCLP(Method):
         self.register_buffer("owners", torch.full(shape, -1))  # each centre's domain; -1 if unused
         self.register_buffer("assigned", torch.zeros(shape[0], sources.images, dtype=torch.long))
 
-    def before_epoch(self, embed_all: Callable[[], tuple[Tensor, Tensor]]) -> None:
-        features, domains = embed_all()
+    def before_epoch(self, epoch: int, embed_all: Callable[[], Embedded]) -> None:
+        features, domains, _ = embed_all()
         z, room = normalize(self.head(features), dim=1), self.settings.clusters * max(_MULTIPLES)
         for level, multiple in enumerate(_MULTIPLES):
             for domain in range(self.sources.domains):

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import timm
 import torch
@@ -69,11 +69,30 @@ class Encoder(nn.Module):
     def __init__(self, spec: EncoderSpec, backbone: nn.Module) -> None:
         super().__init__()
         self.spec, self.backbone = spec, backbone
+        self._fixed_statistics = False
         for name, values in (("mean", spec.mean), ("std", spec.std)):
             self.register_buffer(name, 255 * torch.tensor(values)[:, None, None], persistent=False)
         with torch.no_grad():
             blank = torch.zeros(1, 3, spec.image_size, spec.image_size, dtype=torch.uint8)
             self.width: int = self.eval()(blank).shape[1]
+
+    @property
+    def has_fixed_size(self) -> bool:
+        return "img_size" in self.spec.timm
+
+    def freeze(self, share: float, batch_norm: bool) -> None:
+        """Keep the first `share` of the weight tensors as they are, and BatchNorm's statistics."""
+        weights = list(self.backbone.parameters())
+        for tensor in weights[: int(share * len(weights))]:
+            tensor.requires_grad_(False)
+        self._fixed_statistics = batch_norm
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self.modules():
+            if self._fixed_statistics and isinstance(module, nn.modules.batchnorm._BatchNorm):
+                module.eval()
+        return self
 
     def normalise(self, images: Tensor) -> Tensor:
         return (images.contiguous(memory_format=torch.channels_last) - self.mean) / self.std

@@ -5,11 +5,18 @@ from pathlib import Path
 from dn2a.protocols.datasets import PACS_SIZES, read_pacs
 from dn2a.protocols.jobs import Plan, Request
 from dn2a.protocols.probing import PROBE_NOTE, Task, comparison_jobs
+from dn2a.settings import Checked
+
+
+class Options(Checked):
+    propagate: bool = False
 
 
 def plan(request: Request) -> Plan:
     copy, targets = read_pacs(Path(request.data)), request.chosen_targets(list(PACS_SIZES))
-    jobs = comparison_jobs(request, [Task.leaving_out(copy.data, target) for target in targets])
+    classifiers = [*Task.classifiers, *["propagate"] * request.options(Options).propagate]
+    tasks = [Task.leaving_out(copy.data, target, classifiers=classifiers) for target in targets]
+    jobs = comparison_jobs(request, tasks)
     return Plan(
         jobs, [*copy.notes, PROBE_NOTE], copy.is_official and len(targets) == len(PACS_SIZES)
     )

@@ -51,6 +51,7 @@ def probe(task: Task, opened: Opened, row: str, seed: int) -> list[Score]:
     draws = range(seed * DRAWS, (seed + 1) * DRAWS)
     widest = [draw_share(task.sources, max(task.fractions), draw) for draw in draws]
     needed = np.any([*widest, task.sources.splits == "val"], axis=0)
+    needed |= "propagate" in task.classifiers
     sources, _, features = opened.embed(task.sources[needed])
     tests, _, test_features = opened.embed(task.tests)
     classes, scores = task.sources.classes, []

@@ -25,6 +25,7 @@ _CURVES = {
         "simclr_loss": "SimCLR",
         "cross_loss": "cross-domain",
         "cycle_loss": "cycle",
+        "graph_loss": "graph",
     },
     "Neighbour precision": {
         "in_domain_precision": "in-domain",

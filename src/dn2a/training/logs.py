@@ -12,6 +12,7 @@ def summary(line: dict[str, float], epochs: int, seconds: float) -> str:
         "simclr_loss": "(simclr {:.2f}",
         "cross_loss": "cross {:.2f}",
         "cycle_loss": "cycle {:.2f})",
+        "graph_loss": "graph {:.2f}",
         "neighbor_share": "with neighbour {:.0%}",
         "neighbor_precision": "precision {:.0%}",
         "source_knn": "source kNN {:.1f}%",

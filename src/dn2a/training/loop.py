@@ -15,7 +15,7 @@ from dn2a.console import duration, notice, progress
 from dn2a.data.store import ImageStore, store_side
 from dn2a.files import claiming, reading
 from dn2a.hardware import describe, pick_device, reusing_memory, seeded
-from dn2a.methods import find_method
+from dn2a.methods import Embedded, find_method
 from dn2a.networks.encoder import Encoder
 from dn2a.run import SETTINGS, Run
 from dn2a.signals import stop_requests
@@ -62,8 +62,9 @@ class _Loop:
         saved, images, device = run.settings, run.read_images(), pick_device()
         self._settings = find_method(saved["method"]).Settings.from_values(saved)
         self._method = build_method(Encoder.load(run.folder), self._settings, images)
+        self._groups = torch.from_numpy(images.data[: images.training_count].group_codes())
         self._digests = torch.from_numpy(images.digests)
-        side = store_side(self._settings.image_size)
+        side = store_side(self._settings.image_size, self._settings.view_scale)
         store = ImageStore(run.store_file, len(images.data), side, device)
         self._batches = Batches(self._method, images, store, device)
         self._monitors = Monitors(self._method, images, store, device)
@@ -80,7 +81,7 @@ class _Loop:
         self._board = Board(run.tensorboard_folder if self._leads else None, self._position.metrics)
         self._pending: dict[str, Tensor] = {}
         self._saved_at = self._clock = time.perf_counter()
-        self._save_seconds = 0.0
+        self._save_seconds = self._seconds_before_epoch = 0.0
         resumed = f", resuming at step {self._position.step:,}" if self._position.step else ""
         notice(
             f"Training {self._settings.method} on {images.training_count:,} images of "
@@ -111,7 +112,9 @@ class _Loop:
                 elif position.step == first_step + 5:
                     self._collect()
                     pace = (time.perf_counter() - started) / 3
-                    notice(f"About {duration(pace * (batches.total - position.step))} left.")
+                    steps = batches.total - position.step
+                    left = pace * steps + self._seconds_before_epoch * (steps // batches.per_epoch)
+                    notice(f"About {duration(left)} left.")
 
                 epoch_ended = position.step % batches.per_epoch == 0
                 if epoch_ended:
@@ -134,8 +137,10 @@ class _Loop:
             int(np.random.SeedSequence([self._settings.seed, 2, step]).generate_state(1)[0])
         ):
             if place == 0:
+                began = time.perf_counter()
                 with torch.no_grad():
-                    self._method.before_epoch(self._embed_all)
+                    self._method.before_epoch(step // batches.per_epoch, self._embed_all)
+                self._seconds_before_epoch = time.perf_counter() - began
             batch = batches[step]
             output = self._step(batch)
         counts = {"loss": output.loss, **output.metrics}
@@ -145,14 +150,14 @@ class _Loop:
             self._pending[name] = self._pending.get(name, 0) + value.detach().double()
         self._position.step += 1
 
-    def _embed_all(self) -> tuple[Tensor, Tensor]:
+    def _embed_all(self) -> Embedded:
         domains = self._batches.domains
         # From one process only: without SyncBatchNorm, each has other running statistics.
         if self._leads:
             features = self._monitors.features(np.arange(len(domains)))
         else:
             features = torch.zeros(len(domains), self._method.encoder.width, device=domains.device)
-        return distributed.summed(features), domains
+        return Embedded(distributed.summed(features), domains, self._groups.to(domains.device))
 
     def _collect(self) -> None:
         """Move the device's running sums into the position. The loop waits for a GPU only here."""

@@ -87,7 +87,8 @@ def _start(
             write_bytes(run.folder / SETTINGS, marker)
         # Decoded beside the old run, so that bad data cannot cost the user that run.
         new_store = run.folder / ".partial-store"
-        build_store(new_store, files, store_side(settings.image_size), images.intensity)
+        side = store_side(settings.image_size, settings.view_scale)
+        build_store(new_store, files, side, images.intensity)
         run.clear()
         write_bytes(run.folder / SETTINGS, marker)
         new_store.replace(run.store_file)
@@ -129,14 +130,16 @@ def _continue_from(earlier: Run, method: Method) -> None:
 
 def _resume(run: Run, data: Dataset, files: Survey, settings: PretrainSettings) -> None:
     saved = run.read_images()
-    side = store_side(settings.image_size)
+    side = store_side(settings.image_size, settings.view_scale)
     known = np.isin(files.digests, saved.digests)
     if (strangers := files.readable & ~known).any():  # new, or unreadable then as now
         files.problems[strangers] = files[strangers].decoding_problems(saved.intensity)
     data, files = data[files.readable], files[files.readable]
 
-    now = list(zip(files.digests.tolist(), data.domains, data.splits, strict=True))
-    then = list(zip(saved.digests.tolist(), saved.data.domains, saved.data.splits, strict=True))
+    now, then = (
+        list(zip(digests.tolist(), own.domains, own.splits, own.groups, strict=True))
+        for digests, own in ((files.digests, data), (saved.digests, saved.data))
+    )
     if now != then:
         gone, new = set(then) - set(now), set(now) - set(then)
         changed = {p for p, key in zip(saved.data.paths, then, strict=True) if key in gone}

@@ -17,6 +17,7 @@ _CROSS_WEIGHT = 2
 _EXACT_UP_TO = 12_000
 _BLOCK = 512
 _POOL = 3072
+PLACE_SIZE = 64
 
 
 def _neighbourhoods(z: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
@@ -121,3 +122,17 @@ def diffuse(adjacency: Tensor, seeds: Tensor, keep: float, steps: int) -> Tensor
     for _ in range(steps):
         values = torch.addmm(seeds, adjacency, values, beta=1 - keep, alpha=keep)
     return values
+
+
+def places(features: Tensor, domains: Tensor, groups: Tensor) -> Tensor:
+    """Unit vectors of at most `PLACE_SIZE` numbers, alike for images that the graph joins closely.
+
+    One neighbour is often wrong; the many paths between two neighbourhoods seldom all are.
+    """
+    z = centre_domains(features, domains)
+    variances, axes = torch.linalg.eigh(z.T @ z / len(z))
+    # Whitened halfway, so that a few strong directions do not choose all the neighbours.
+    z = z @ (axes / variances.clamp(min=1e-8) ** 0.25)[:, -PLACE_SIZE:]
+    graph = Graph.of(z, domains, groups)
+    adjacency = graph.adjacency(torch.ones(len(z), dtype=torch.bool))
+    return centre_domains(diffuse(adjacency, graph.z, keep=0.9, steps=30)[graph.node], domains)
