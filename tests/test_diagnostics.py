@@ -97,7 +97,7 @@ def test_diagnose_prints_json_on_the_sources(cli, run):
 def test_preview_shows_what_skipping_operations_keeps(tmp_path):
     (tmp_path / "data").mkdir()
     Image.new("RGB", (40, 40), (200, 40, 120)).save(tmp_path / "data/stain.png")
-    kept = {"operations_per_view": 0}
+    kept = {"operations_per_view": 0, "skip_operations": "color"}
     sheets = [
         dn2a.preview(tmp_path / "data", tmp_path / f"{n}.png", settings=s)
         for n, s in enumerate(({}, kept))

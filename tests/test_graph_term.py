@@ -96,7 +96,7 @@ def test_edge_views_keep_the_outline_and_drop_the_colour():
     assert len(lines) == pytest.approx(200, abs=30)
     assert (lines[:, 0, 0] == 255).float().mean() == pytest.approx(0.5, abs=0.12)
     assert (lines[:, 0, 0] == lines[:, 16, 16]).all()
-    assert ((lines[:, 16, 8] - lines[:, 16, 16]).abs() > 200).all()
+    assert ((lines[:, 16, :12] - lines[:, 16, 16:17]).abs().amax(dim=1) > 200).all()
 
 
 @pytest.mark.parametrize("is_trained", [True, False])

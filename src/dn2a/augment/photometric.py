@@ -15,8 +15,9 @@ def _each(amount: Tensor) -> Tensor:
 
 
 def _blend(base: Tensor | float, images: Tensor, factor: Tensor) -> Tensor:
-    """Pillow's enhancement: `base` at factor 0, the image at 1, truncated."""
-    return to_bytes(images.float().sub_(base).mul_(_each(factor)).add_(base).clamp_(0, 255))
+    """Pillow's enhancement: `base` at factor 0, the image at 1, rounded."""
+    blended = images.float().sub_(base).mul_(_each(factor)).add_(base + 0.5)
+    return to_bytes(blended.clamp_(0, 255))
 
 
 def luma(images: Tensor) -> Tensor:
@@ -27,7 +28,7 @@ def luma(images: Tensor) -> Tensor:
 
 
 def brightness(images: Tensor, factor: Tensor) -> Tensor:
-    return to_bytes(images.float().mul_(_each(factor)).clamp_(max=255))
+    return to_bytes(images.float().mul_(_each(factor)).add_(0.5).clamp_(max=255))
 
 
 def contrast(images: Tensor, factor: Tensor) -> Tensor:
