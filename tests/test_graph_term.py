@@ -13,9 +13,11 @@ from test_step import make_batch, make_step
 
 import dn2a
 from dn2a import DN2AError, StrongAugment
-from dn2a.graph import places
+from dn2a.graph import condensed, places
 from dn2a.losses import graph_loss
+from dn2a.methods import Embedded
 from dn2a.neighbors import Search, centre_domains
+from dn2a.networks.encoder import Encoder
 
 
 def slow_graph_loss(features, where, domains, temperature):
@@ -51,14 +53,14 @@ def test_places_find_the_class_in_another_domain_more_often_than_features():
     def precision(z):
         return (labels[Search(z, domains).outside(10).indices] == labels[:, None]).float().mean()
 
-    found = places(features, domains, torch.arange(len(labels)))
+    found = places(condensed(features, domains, 64), domains, torch.arange(len(labels)))
     assert precision(found) > precision(centre_domains(features, domains)) + 0.05
 
 
 @pytest.mark.parametrize("features", [torch.ones(9, 4), torch.eye(2, 300), torch.zeros(5, 3)])
 def test_degenerate_features_have_finite_places(features):
     rows = torch.arange(len(features))
-    assert places(features, rows % 2, rows).isfinite().all()
+    assert places(condensed(features, rows % 2, 64), rows % 2, rows).isfinite().all()
 
 
 def test_the_term_starts_with_the_other_neighbour_terms():
@@ -72,7 +74,7 @@ def test_the_term_starts_with_the_other_neighbour_terms():
 def test_the_graph_is_built_only_for_epochs_that_use_it():
     method = make_step("dn2a", epochs=10, neighbor_start=0.35, graph_interval=3).method
     features, _, domains = world(64)
-    embedded, built = (features.repeat(1, 3)[:, :128], domains, torch.arange(64)), []
+    embedded, built = Embedded(features.repeat(1, 3)[:, :128], domains, torch.arange(64), []), []
     for epoch in range(10):
         method.before_epoch(epoch, lambda epoch=epoch: built.append(epoch) or embedded)
     assert built == [3, 6, 9]
@@ -115,7 +117,25 @@ def test_only_trained_weights_and_statistics_are_frozen(tree, run, tmp_path, is_
     assert not torch.equal(one["norm.weight"], two["norm.weight"])
 
 
-@pytest.mark.parametrize(("backbone", "side"), [("resnet_small", 24), ("vit_small_cpu", 48)])
-def test_views_are_smaller_unless_the_network_has_a_fixed_size(backbone, side):
-    step = make_step("dn2a", backbone=backbone, image_size=48, view_scale=0.5)
+@pytest.mark.parametrize(
+    ("method", "backbone", "side"),
+    [
+        ("dn2a", "resnet_small", 28),
+        ("dn2a", "vit_small_cpu", 28),
+        ("dn2a", "mixer_s16_224", 48),
+        ("mae", "vit_small_cpu", 48),
+    ],
+)
+def test_views_are_smaller_unless_the_size_is_fixed(method, backbone, side):
+    step = make_step(method, backbone=backbone, image_size=48, view_scale=0.58)
     assert step.method.views(make_batch(step, 0)).shape[2:] == (side, side)
+    assert step(make_batch(step, 0)).loss.isfinite()
+
+
+def test_a_transformer_that_accepts_any_size_is_the_same_at_its_own():
+    encoder = Encoder.create("vit_small_cpu", 32, pretrained=False)
+    images = torch.randint(256, (2, 3, 32, 32)).byte()
+    features, files = encoder(images), encoder.files()
+    assert encoder.accept_any_size()
+    torch.testing.assert_close(encoder(images), features)
+    assert encoder.files() == files

@@ -20,9 +20,13 @@ def test_a_run_holds_settings_metrics_and_weights(run):
     assert [line["epoch"] for line in lines] == list(range(1, 9))
     monitors = {"neighbor_share", "neighbor_precision", "source_knn", "views_per_second"}
     assert {"loss", "simclr_loss", "cross_loss", "cycle_loss"} | monitors <= lines[0].keys()
-    assert (lines[0]["neighbor_weight"], lines[-1]["neighbor_weight"]) == (0, 1)
     assert run.settings["holdout"] == ["sand"]
     assert not run.store_file.exists()
+
+
+def test_the_neighbour_terms_wait_for_their_start(tree, tmp_path):
+    lines = pretrain(tree, tmp_path, settings={"neighbor_start": 0.5}).metrics
+    assert [line["neighbor_weight"] for line in lines] == [0, 1]
 
 
 def test_the_encoder_loads_in_plain_timm(run):
@@ -124,7 +128,7 @@ def test_the_paper_recipe_is_the_papers():
     expected |= {"batch_size": 128, "learning_rate": 3e-4, "temperature": 0.07, "k": 1}
     expected |= {"views": "strong", "operations_per_view": 5, "neighbor_start": 0.1}
     assert {name: paper[name] for name in expected} == expected
-    for recipe in ("paper", "small", "adapt", "best"):
+    for recipe in ("paper", "small", "adapt", "adapt-dinov2", "best"):
         settings = resolve_settings(recipe, {})
         additions = {settings.centre, settings.same_domain_negatives, settings.mask_neighbor}
         assert additions == {recipe != "paper"}

@@ -21,7 +21,8 @@ def make_step(name, device="cpu", compiler=None, recipe="small", **changes):
     step = Step(method, torch.device(device), compiler)
     features, domains = torch.randn(64, encoder.width), torch.arange(64) % 3
     with torch.no_grad():
-        embedded = Embedded(*(t.to(device) for t in (features, domains, torch.arange(64))))
+        columns = (t.to(device) for t in (features, domains, torch.arange(64)))
+        embedded = Embedded(*columns, iter([torch.randint(256, (64, 3, 24, 24), device=device)]))
         for epoch in (0, int(getattr(settings, "neighbor_start", 0) * settings.epochs)):
             method.before_epoch(epoch, lambda: embedded)
     return step

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from dn2a.clustering import kmeans, nearest_centre
 from dn2a.neighbors import Search, centre_domains
@@ -17,7 +18,6 @@ _CROSS_WEIGHT = 2
 _EXACT_UP_TO = 12_000
 _BLOCK = 512
 _POOL = 3072
-PLACE_SIZE = 64
 
 
 def _neighbourhoods(z: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
@@ -124,15 +124,19 @@ def diffuse(adjacency: Tensor, seeds: Tensor, keep: float, steps: int) -> Tensor
     return values
 
 
-def places(features: Tensor, domains: Tensor, groups: Tensor) -> Tensor:
-    """Unit vectors of at most `PLACE_SIZE` numbers, alike for images that the graph joins closely.
-
-    One neighbour is often wrong; the many paths between two neighbourhoods seldom all are.
-    """
+def condensed(features: Tensor, domains: Tensor, size: int) -> Tensor:
+    """Unit vectors of the first `size` principal components, after centring each domain."""
     z = centre_domains(features, domains)
     variances, axes = torch.linalg.eigh(z.T @ z / len(z))
     # Whitened halfway, so that a few strong directions do not choose all the neighbours.
-    z = z @ (axes / variances.clamp(min=1e-8) ** 0.25)[:, -PLACE_SIZE:]
+    return normalize(z @ (axes / variances.clamp(min=1e-8) ** 0.25)[:, -size:], dim=1)
+
+
+def places(z: Tensor, domains: Tensor, groups: Tensor) -> Tensor:
+    """Unit vectors as long as those of `z`, alike for images that their graph joins closely.
+
+    One neighbour is often wrong; the many paths between two neighbourhoods seldom all are.
+    """
     graph = Graph.of(z, domains, groups)
     adjacency = graph.adjacency(torch.ones(len(z), dtype=torch.bool))
     return centre_domains(diffuse(adjacency, graph.z, keep=0.9, steps=30)[graph.node], domains)

@@ -57,18 +57,14 @@ def open_encoder(name: EncoderName | None, settings: EncoderSettings | None = No
         trained_on = run.read_images().trained_on
         opened = Opened(Encoder.load(run.folder), run.folder.resolve().name, trained_on)
     else:
-        encoder = Encoder.create(
-            str(name),
-            settings.image_size,
-            pretrained=settings.pretrained,
-            weights=settings.weights,
-            seed=settings.seed,
-        )
+        values = settings.model_dump(include=set(EncoderSettings.model_fields))
+        encoder = Encoder.create(str(name), **values)
         return Opened(encoder, str(name), np.zeros(0, np.int64), is_published=True)
     size = opened.encoder.spec.image_size
-    if settings.weights or not settings.pretrained or settings.image_size not in (None, size):
+    rebuilt = settings.weights or settings.outlines or not settings.pretrained
+    if rebuilt or settings.image_size not in (None, size):
         raise DN2AError(
-            "image_size, weights and pretrained apply to a timm name, not a run or model"
+            "image_size, weights, pretrained and outlines apply to a timm name, not a run or model"
         )
     return opened
 

@@ -63,6 +63,7 @@ class PretrainSettings(Checked):
     start_from: str | None = None
     frozen_share: float = Field(default=0.0, ge=0, lt=1)
     freeze_batch_norm: bool = False
+    outlines: bool = False
     projection_size: int = Field(default=128, ge=2, le=65536)
     head_norm: bool = False
 
@@ -83,6 +84,17 @@ class PretrainSettings(Checked):
     weight_decay: float = Field(default=0.0, ge=0)
     temperature: float = Field(default=0.07, gt=0)
 
+    @property
+    def keeps_colour(self) -> bool:
+        """Skipping `color` says that colour matters, so all that is blind to it is left out."""
+        return "color" in self.skip_operations
+
+    @property
+    def encoder(self) -> "EncoderSettings":
+        """How `backbone` becomes the encoder that training starts from."""
+        shared = self.model_dump(include=set(EncoderSettings.model_fields))
+        return EncoderSettings(**shared | {"outlines": self.outlines and not self.keeps_colour})
+
 
 class EncoderSettings(Checked):
     """How a timm name becomes an encoder."""
@@ -90,6 +102,7 @@ class EncoderSettings(Checked):
     image_size: ImageSize | None = None
     weights: str | None = None
     pretrained: bool = True
+    outlines: bool = False
     seed: Seed = 0
 
 

@@ -22,6 +22,11 @@ def stop_requests() -> Iterator[threading.Event]:
     previous = {number: signal.signal(number, handle) for number in numbers}
     try:
         yield requested
+    except RuntimeError:
+        # When one process dies, the others get both a signal and a broken connection.
+        if requested.is_set():
+            raise KeyboardInterrupt from None
+        raise
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)

@@ -36,7 +36,7 @@ def pretrain(
     Args:
         data: a folder `domain/class/image` or a manifest.
         out: the run's folder.
-        recipe: `adapt`, `small`, `paper`, `best` or a TOML file.
+        recipe: `adapt`, `adapt-dinov2`, `small`, `paper`, `best` or a TOML file.
         method: `dn2a` by default; another built-in one, or `module:Class`.
         holdout: domains to leave unseen.
         epochs, seed, settings: override the recipe.

@@ -15,6 +15,7 @@ from dn2a.data.survey import Survey
 from dn2a.files import PathLike, new_file, replacing
 from dn2a.hardware import seeded
 from dn2a.methods import resolve_settings
+from dn2a.networks.outlines import as_drawing
 
 _IMAGES, _VIEWS = 8, 8
 
@@ -34,10 +35,11 @@ def preview(
     data = read_data(data)
     files = Survey.of(data.paths[spread_sample(data, 200)])  # enough to find the intensity range
     files.report_unreadable()
-    side = store_side(resolved.image_size)
+    side = store_side(resolved.image_size, resolved.view_scale)
     images = decode_stack(files.paths[files.readable][:_IMAGES], side, files.intensity)
     with seeded(resolved.seed):
-        views = torch.stack([views_for(resolved)(images) for _ in range(_VIEWS)], dim=1)
+        drawn = [views_for(resolved, resolved.view_scale)(images) for _ in range(_VIEWS)]
+    views = torch.stack([as_drawing(v) if resolved.encoder.outlines else v for v in drawn], dim=1)
     with replacing(path) as aside:
         grid([[image, *own] for image, own in zip(images, views, strict=True)]).save(aside)
     return path

@@ -23,6 +23,5 @@ def views_for(settings: PretrainSettings, scale: float = 1.0) -> Views:
         flip=flip,
         operations=operations,
         count=settings.operations_per_view,
-        # An edge map has no colour, so whoever keeps colour gets none.
-        edge_share=settings.edge_share if "color" in operations else 0,
+        edge_share=0 if settings.keeps_colour else settings.edge_share,
     )

@@ -28,7 +28,9 @@ Columns = Annotated[
 ]
 Labels = Annotated[Many, Option(metavar="FILE", help="A manifest with labels for DATA's images.")]
 Holdout = Annotated[Many, Option(metavar="DOMAIN", help="Leave a domain unseen; repeatable.")]
-Recipe = Annotated[str, Option(metavar="NAME", help="adapt, small, paper, best or a TOML file.")]
+Recipe = Annotated[
+    str, Option(metavar="NAME", help="adapt, adapt-dinov2, small, paper, best or a TOML file.")
+]
 Method = Annotated[str | None, Option(metavar="NAME", help="dn2a (default), simclr or another.")]
 OtherData = Annotated[
     str | None, Option("--data", metavar="DATA", help="By default, the images it was trained on.")

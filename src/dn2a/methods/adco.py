@@ -33,7 +33,7 @@ class AdCo(MomentumMethod):
 
     def before_epoch(self, epoch: int, embed_all: Callable[[], Embedded]) -> None:
         if not self.adversaries.filled:
-            features, domains, _ = embed_all()
+            features, domains, *_ = embed_all()
             keys, banks = self.head(features), len(self.adversaries.vectors)
             for bank in range(banks):
                 self.adversaries.fill(bank, keys[domains % banks == bank])

@@ -1,6 +1,6 @@
 """What a method is: a module whose forward turns a batch into a loss."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import ClassVar, NamedTuple
 
 from torch import Tensor, nn
@@ -44,6 +44,7 @@ class Embedded(NamedTuple):
     features: Tensor
     domains: Tensor
     groups: Tensor
+    pixels: Iterator[Tensor]  # uint8 batches, read only if iterated
 
 
 class Method(nn.Module):
@@ -56,14 +57,16 @@ class Method(nn.Module):
 
     Settings: ClassVar[type[PretrainSettings]] = PretrainSettings
     view_count: ClassVar[int] = 2
+    shrinks_views: ClassVar[bool] = True  # obeys `view_scale`
     is_oracle = False
 
     def __init__(self, encoder: Encoder, settings: PretrainSettings, sources: Sources) -> None:
         super().__init__()
         self.encoder, self.settings, self.sources = encoder, settings, sources
+        shrinks = self.shrinks_views and settings.view_scale < 1 and encoder.accept_any_size()
         if settings.pretrained or settings.weights or settings.start_from:
             encoder.freeze(settings.frozen_share, settings.freeze_batch_norm)
-        self.augment = views_for(settings, 1 if encoder.has_fixed_size else settings.view_scale)
+        self.augment = views_for(settings, settings.view_scale if shrinks else 1)
         self.head = self.make_head()
 
     def make_head(self) -> nn.Module:
@@ -78,8 +81,11 @@ class Method(nn.Module):
 
     def project(self, views: Tensor) -> list[Tensor]:
         """The global batch's float32 embeddings, one B x D tensor a view."""
-        z = self.head(self.encoder(views)).float()
-        return [gather(part) for part in z.chunk(self.view_count)]
+        return self.by_view(self.head(self.encoder(views)))
+
+    def by_view(self, rows: Tensor) -> list[Tensor]:
+        """From this process's rows for all views, the global batch's for each, as float32."""
+        return [gather(part) for part in rows.float().chunk(self.view_count)]
 
     def forward(self, batch: Batch) -> Output:
         raise NotImplementedError

@@ -6,12 +6,16 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from dn2a.distributed import gather
-from dn2a.graph import PLACE_SIZE, places
+from dn2a.distributed import rank, summed
+from dn2a.graph import condensed, places
 from dn2a.losses import DN2ALoss, Terms, graph_loss
 from dn2a.methods.base import Batch, Embedded, Method, Output, Sources
 from dn2a.networks.encoder import Encoder
+from dn2a.networks.outlines import direction_histograms
 from dn2a.settings import PretrainSettings, ViewKind
+
+# The principal components that the graph is built on.
+_OF_FEATURES, _OF_HISTOGRAMS = 64, 128
 
 
 class DN2ASettings(PretrainSettings):
@@ -25,6 +29,7 @@ class DN2ASettings(PretrainSettings):
     mask_neighbor: bool = False
     graph_weight: float = Field(default=0.0, ge=0)
     graph_interval: int = Field(default=1, ge=1)
+    graph_prior: float = Field(default=0.0, ge=0, le=1)
 
 
 class DN2A(Method):
@@ -43,21 +48,37 @@ class DN2A(Method):
             mask_neighbor=settings.mask_neighbor,
         )
         self._uses_graph = settings.graph_weight > 0 and settings.neighbor_weight > 0
+        self._prior_share = 0 if settings.keeps_colour else settings.graph_prior
+        self._prior: Tensor | None = None
         if self._uses_graph:
-            shape = sources.images, min(PLACE_SIZE, encoder.width)
-            self.register_buffer("places", torch.zeros(shape, dtype=torch.float16))
+            size = min(_OF_FEATURES, encoder.width) + _OF_HISTOGRAMS * (self._prior_share > 0)
+            self.register_buffer("places", torch.zeros(sources.images, size, dtype=torch.float16))
 
     def before_epoch(self, epoch: int, embed_all: Callable[[], Embedded]) -> None:
         since = epoch - int(self.settings.neighbor_start * self.settings.epochs)
         if self._uses_graph and since >= 0 and since % self.settings.graph_interval == 0:
-            self.places.copy_(places(*(part.cpu() for part in embed_all())))
+            embedded = embed_all()
+            self.places.zero_()
+            if rank() == 0:
+                self.places.copy_(self._find_places(embedded))
+            summed(self.places)
+
+    def _find_places(self, embedded: Embedded) -> Tensor:
+        domains = embedded.domains.cpu()
+        z = condensed(embedded.features.cpu(), domains, _OF_FEATURES)
+        if share := self._prior_share:
+            if self._prior is None:
+                histograms = torch.cat([direction_histograms(p).half() for p in embedded.pixels])
+                self._prior = condensed(histograms.cpu(), domains, _OF_HISTOGRAMS)
+            z = torch.cat([(1 - share) ** 0.5 * z, share**0.5 * self._prior], dim=1)
+        return places(z, domains, embedded.groups.cpu())
 
     def terms(self, batch: Batch, z1: Tensor, z2: Tensor) -> Terms:
         return self.loss.terms(z1, z2, batch.domains)
 
     def forward(self, batch: Batch) -> Output:
         features = self.encoder(self.views(batch))
-        z1, z2 = map(gather, self.head(features).float().chunk(2))
+        z1, z2 = self.by_view(self.head(features))
         terms = self.terms(batch, z1, z2)
         # λ is a tensor, so that one compiled step serves both sides of the switch.
         weight = (batch.progress >= self.settings.neighbor_start) * self.settings.neighbor_weight
@@ -71,7 +92,7 @@ class DN2A(Method):
         loss = terms.total(weight)
         if self._uses_graph:
             # On the features, not behind the head: they are what a classifier will see.
-            pooled = torch.cat([gather(view) for view in features.float().chunk(2)])
+            pooled = torch.cat(self.by_view(features))
             term = graph_loss(
                 pooled, self.places[batch.rows], batch.domains, self.settings.temperature
             )

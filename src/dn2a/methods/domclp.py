@@ -39,7 +39,7 @@ class DomCLP(Method):
         self.register_buffer("assigned", torch.zeros(shape[0], sources.images, dtype=torch.long))
 
     def before_epoch(self, epoch: int, embed_all: Callable[[], Embedded]) -> None:
-        features, domains, _ = embed_all()
+        features, domains, *_ = embed_all()
         z, room = normalize(self.head(features), dim=1), self.settings.clusters * max(_MULTIPLES)
         for level, multiple in enumerate(_MULTIPLES):
             for domain in range(self.sources.domains):

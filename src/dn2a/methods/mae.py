@@ -50,6 +50,7 @@ class MAE(Method):
     Settings = MAESettings
     settings: MAESettings
     view_count: ClassVar[int] = 1
+    shrinks_views: ClassVar[bool] = False  # the decoder's grid is fixed
 
     def make_head(self) -> nn.Module:
         vit, size = self.encoder.backbone, self.settings.image_size

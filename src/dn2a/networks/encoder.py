@@ -8,11 +8,13 @@ from typing import Any, Self
 import timm
 import torch
 from pydantic import field_validator
+from timm.models import VisionTransformer
 from torch import Tensor, nn
 
 from dn2a.errors import DN2AError, unknown
 from dn2a.files import json_bytes, read_json, reading
 from dn2a.hardware import seeded
+from dn2a.networks.outlines import outlines
 from dn2a.settings import Checked, ImageSize
 from dn2a.tensors import raw_bytes, read_tensors, tensor_bytes
 
@@ -49,6 +51,7 @@ class EncoderSpec(Checked):
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
     intensity: tuple[float, float] | None = None
+    outlines: bool = False  # in place of `mean` and `std`
 
     @field_validator("timm")
     @classmethod
@@ -76,9 +79,18 @@ class Encoder(nn.Module):
             blank = torch.zeros(1, 3, spec.image_size, spec.image_size, dtype=torch.uint8)
             self.width: int = self.eval()(blank).shape[1]
 
-    @property
-    def has_fixed_size(self) -> bool:
-        return "img_size" in self.spec.timm
+    def accept_any_size(self) -> bool:
+        """Let the backbone take images of other sizes than its own. False if it cannot."""
+        if "img_size" not in self.spec.timm:
+            return True
+        if type(self.backbone) is not VisionTransformer:
+            return False
+        weights = self.backbone.state_dict()
+        self.backbone = timm.create_model(
+            **self.spec.timm, dynamic_img_size=True, dynamic_img_pad=True
+        )
+        self.backbone.load_state_dict(weights)
+        return True
 
     def freeze(self, share: float, batch_norm: bool) -> None:
         """Keep the first `share` of the weight tensors as they are, and BatchNorm's statistics."""
@@ -95,6 +107,8 @@ class Encoder(nn.Module):
         return self
 
     def normalise(self, images: Tensor) -> Tensor:
+        if self.spec.outlines:
+            return outlines(images).contiguous(memory_format=torch.channels_last)
         return (images.contiguous(memory_format=torch.channels_last) - self.mean) / self.std
 
     def forward(self, images: Tensor) -> Tensor:
@@ -142,6 +156,7 @@ class Encoder(nn.Module):
         *,
         pretrained: bool = True,
         weights: str | None = None,
+        outlines: bool = False,
         seed: int = 0,
     ) -> "Encoder":
         """A timm backbone or a preset, with published, local or random weights."""
@@ -159,6 +174,7 @@ class Encoder(nn.Module):
             resize=max(size, round(size / crop)),
             mean=config.mean,
             std=config.std,
+            outlines=outlines,
         )
         with seeded(seed):
             backbone = _backbone(name, arguments, pretrained, weights)

@@ -1,6 +1,7 @@
 """The paper's ablations on PACS: Tables 4 to 8, S-5 and S-6, Figures 2b and S-3."""
 
 import hashlib
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ from dn2a.training.loop import train
 from dn2a.training.prepare import prepare_run
 
 Changes = dict[str, Any]
+# The paper's ablations are of the paper's parts, whatever the recipe adds.
+_WITHOUT_OURS: Changes = {"edge_share": 0, "outlines": False, "graph_weight": 0}
 _STRONG: Changes = {"neighbor_weight": 0}
 _STANDARD: Changes = {**_STRONG, "views": "standard"}
 _LOCK_ONLY: Changes = {"cycle": "off"}
@@ -73,6 +76,7 @@ def plan(request: Request) -> Plan:
     for name in set(request.methods) - set(TABLES):
         raise unknown("ablation", name, TABLES)
     copy, jobs = read_pacs(Path(request.data)), []
+    request = replace(request, settings=_WITHOUT_OURS | request.settings)
     for seed in range(request.seeds):
         for target in request.chosen_targets(list(PACS_SIZES)):
             task, counted = (

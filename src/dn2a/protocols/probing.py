@@ -15,7 +15,7 @@ from dn2a.methods import find_method
 from dn2a.opening import Opened, open_encoder
 from dn2a.protocols.jobs import Job, Request, Score
 from dn2a.run import Run
-from dn2a.settings import EncoderSettings, FitSettings, PretrainSettings
+from dn2a.settings import FitSettings, PretrainSettings
 
 DRAWS = 3
 IMAGENET: dict[str, object] = {"backbone": "resnet18.tv_in1k", "pretrained": True}
@@ -54,7 +54,7 @@ def probe(task: Task, opened: Opened, row: str, seed: int) -> list[Score]:
     needed |= "propagate" in task.classifiers
     sources, _, features = opened.embed(task.sources[needed])
     tests, _, test_features = opened.embed(task.tests)
-    classes, scores = task.sources.classes, []
+    classes, scores, propagation = task.sources.classes, [], None
     for fraction in task.fractions:
         for classifier in task.classifiers:
             for draw in draws:
@@ -62,7 +62,11 @@ def probe(task: Task, opened: Opened, row: str, seed: int) -> list[Score]:
                 shown = np.array([path in drawn for path in sources.paths])
                 problem = Problem.of(sources, features, classes, shown)
                 settings = FitSettings(classifier=classifier, solver="sgd", seed=draw)  # type: ignore[arg-type]
-                head = fitter_for(problem, settings)(*problem.everything)
+                if classifier == "propagate":  # its graph does not depend on the labels
+                    fitter = propagation = propagation or fitter_for(problem, settings)
+                else:
+                    fitter = fitter_for(problem, settings)
+                head = fitter(*problem.everything)
                 right = head.logits(test_features).argmax(1).numpy() == codes(tests.labels, classes)
                 measure = f"{'kNN' if classifier == 'knn' else classifier}, {fraction:.0%} labels"
                 scores += accuracy_by_domain(tests, right, measure, row, f"{seed}/{draw}")
@@ -110,8 +114,7 @@ def finetuned(
 
 def starting_encoder(settings: PretrainSettings) -> Opened:
     """The recipe's encoder before any pretraining."""
-    values = settings.model_dump(include=set(EncoderSettings.model_fields))
-    return open_encoder(settings.backbone, EncoderSettings(**values))
+    return open_encoder(settings.backbone, settings.encoder)
 
 
 def baseline_job(request: Request, task: Task, seed: int) -> Job:

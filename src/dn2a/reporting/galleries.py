@@ -13,6 +13,7 @@ from torch.nn.functional import cosine_similarity, normalize
 from dn2a.data.sheets import as_image
 from dn2a.diagnostics import gradcam
 from dn2a.hardware import seeded
+from dn2a.networks.outlines import as_drawing
 from dn2a.subject import Subject
 
 _SIDE = 112
@@ -80,7 +81,8 @@ def views(subject: Subject) -> list[list[Tile]]:
     rows = subject.source_sample(3)
     images = subject.pixels(rows, subject.encoder.spec.resize)
     with seeded(0):
-        drawn = torch.stack([subject.augment(images) for _ in range(5)], dim=1)
+        made = [subject.augment(images) for _ in range(5)]
+    drawn = torch.stack([as_drawing(v) if subject.encoder.spec.outlines else v for v in made], 1)
     originals = tiles(subject, rows, ["original"] * len(rows))
     return [
         [first, *(Tile(_jpeg(v)) for v in own)] for first, own in zip(originals, drawn, strict=True)

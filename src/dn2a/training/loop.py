@@ -65,7 +65,7 @@ class _Loop:
         self._groups = torch.from_numpy(images.data[: images.training_count].group_codes())
         self._digests = torch.from_numpy(images.digests)
         side = store_side(self._settings.image_size, self._settings.view_scale)
-        store = ImageStore(run.store_file, len(images.data), side, device)
+        store = self._store = ImageStore(run.store_file, len(images.data), side, device)
         self._batches = Batches(self._method, images, store, device)
         self._monitors = Monitors(self._method, images, store, device)
 
@@ -157,7 +157,10 @@ class _Loop:
             features = self._monitors.features(np.arange(len(domains)))
         else:
             features = torch.zeros(len(domains), self._method.encoder.width, device=domains.device)
-        return Embedded(distributed.summed(features), domains, self._groups.to(domains.device))
+        rows = np.arange(len(domains))
+        pixels = (self._store[rows[start : start + 64]] for start in rows[::64])
+        groups = self._groups.to(domains.device)
+        return Embedded(distributed.summed(features), domains, groups, pixels)
 
     def _collect(self) -> None:
         """Move the device's running sums into the position. The loop waits for a GPU only here."""

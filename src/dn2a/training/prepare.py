@@ -102,20 +102,15 @@ def _start(
 
 def _first_encoder(settings: PretrainSettings, earlier: Run | None, run: Run) -> Encoder:
     if earlier is None:
-        return Encoder.create(
-            settings.backbone,
-            settings.image_size,
-            pretrained=settings.pretrained,
-            weights=settings.weights,
-            seed=settings.seed,
-        )
+        return Encoder.create(settings.backbone, **settings.encoder.model_dump())
     if not earlier.checkpoint_file.exists() or earlier.folder.resolve() == run.folder.resolve():
         raise DN2AError(f"start_from must name another run, and {earlier.folder} is none")
-    names = ("backbone", "image_size")
-    saved = {name: earlier.settings[name] for name in names}
-    if changed := differences(saved, settings.model_dump(include=set(names))):
+    encoder, names = Encoder.load(earlier.folder), {"image_size", "outlines"}
+    saved = {"backbone": earlier.settings["backbone"], **encoder.spec.model_dump(include=names)}
+    asked = {"backbone": settings.backbone, **settings.encoder.model_dump(include=names)}
+    if changed := differences(saved, asked):
         raise DN2AError(f"cannot start from {earlier.folder}: {some(changed)}")
-    return Encoder.load(earlier.folder)
+    return encoder
 
 
 def _continue_from(earlier: Run, method: Method) -> None:
