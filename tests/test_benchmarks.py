@@ -175,6 +175,8 @@ def test_few_shot_on_office_31s_layout(tmp_path):
 def test_ablations_share_runs_and_warm_ups_without_changing_the_weights(pacs, tmp_path):
     options = {"target": "photo", "method": ["table-4", "table-5", "figure-2b"], "epochs": 2}
     results = bench("ablation", pacs, tmp_path / "out", **options)
+    used = json.loads(next(tmp_path.glob("out/runs/*/settings.json")).read_text())
+    assert (used["graph_weight"], used["outlines"]) == (0, False)
     assert "true labels (oracle)" in results["summary"]["table-5: kNN, 5% labels"]
     assert "figure-2b: c_s x 100" in results["summary"]
     runs = [Run(file.parent) for file in (tmp_path / "out/runs").glob("*/settings.json")]

@@ -17,6 +17,7 @@ from safetensors.torch import load_file
 import dn2a
 from dn2a import DN2AError, Run
 from dn2a.methods import METHODS
+from dn2a.signals import stop_requests
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run"]
 NO_BATCH_NORM = {"backbone": "vit_small_cpu", "head_norm": False, "neighbor_start": 0}
@@ -93,6 +94,18 @@ def test_a_killed_process_ends_the_job_and_it_resumes(tree, tmp_path):
     assert "Traceback" not in errors
     pretrain(tree, run, epochs=30, devices=2)
     assert weights(run) == weights(pretrain(tree, tmp_path / "unbroken", epochs=30, devices=2))
+
+
+@pytest.mark.parametrize(("signalled", "ending"), [(1, KeyboardInterrupt), (0, RuntimeError)])
+def test_a_broken_connection_after_the_signal_to_stop_is_no_crash(signalled, ending):
+    def work():
+        with stop_requests():
+            if signalled:
+                signal.raise_signal(signal.SIGTERM)
+            raise RuntimeError("Connection closed by peer")
+
+    with pytest.raises(ending):
+        work()
 
 
 def test_a_batch_must_divide_among_the_processes(tree, tmp_path):

@@ -93,7 +93,8 @@ class PretrainSettings(Checked):
     def encoder(self) -> "EncoderSettings":
         """How `backbone` becomes the encoder that training starts from."""
         shared = self.model_dump(include=set(EncoderSettings.model_fields))
-        return EncoderSettings(**shared | {"outlines": self.outlines and not self.keeps_colour})
+        shared["outlines"] &= not self.keeps_colour
+        return EncoderSettings(**shared)
 
 
 class EncoderSettings(Checked):
