@@ -19,7 +19,7 @@ from dn2a.protocols.probing import Task, probe
 
 RESULTS = Path(__file__).parents[1] / "results/parts.json"
 TARGET = "photo"
-SHORTENED = {"small": {"epochs": 15}, "adapt": {"epochs": 2}}
+SHORTENED = {"small": {"epochs": 15}, "adapt": {"epochs": 1}}
 ROWS = {
     "small": [
         {},

@@ -4,12 +4,13 @@ import ctypes
 import functools
 import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import torch
 from threadpoolctl import ThreadpoolController
+from torch import Tensor
 
 from dn2a.errors import DN2AError, unknown
 
@@ -102,3 +103,14 @@ def reusing_memory() -> Iterator[None]:
         libc.mallopt(_M_MMAP_MAX, 65536)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**26)
         libc.malloc_trim(0)
+
+
+def stacked(parts: Iterable[Tensor], rows: int) -> Tensor:
+    """`torch.cat` of `rows` rows, filled in place: small parts that stay fragment the heap."""
+    whole, start = torch.empty(0), 0
+    for part in parts:
+        if start == 0:
+            whole = part.new_empty(rows, *part.shape[1:])
+        whole[start : start + len(part)] = part
+        start += len(part)
+    return whole

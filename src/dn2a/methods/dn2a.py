@@ -8,6 +8,7 @@ from torch import Tensor
 
 from dn2a.distributed import rank, summed
 from dn2a.graph import condensed, places
+from dn2a.hardware import stacked
 from dn2a.losses import DN2ALoss, Terms, graph_loss
 from dn2a.methods.base import Batch, Embedded, Method, Output, Sources
 from dn2a.networks.encoder import Encoder
@@ -68,8 +69,8 @@ class DN2A(Method):
         z = condensed(embedded.features.cpu(), domains, _OF_FEATURES)
         if share := self._prior_share:
             if self._prior is None:
-                histograms = torch.cat([direction_histograms(p).half() for p in embedded.pixels])
-                self._prior = condensed(histograms.cpu(), domains, _OF_HISTOGRAMS)
+                parts = (direction_histograms(part).half().cpu() for part in embedded.pixels)
+                self._prior = condensed(stacked(parts, len(z)), domains, _OF_HISTOGRAMS)
             z = torch.cat([(1 - share) ** 0.5 * z, share**0.5 * self._prior], dim=1)
         return places(z, domains, embedded.groups.cpu())
 

@@ -8,7 +8,7 @@ from torch.nn.functional import interpolate, normalize
 
 from dn2a.data.dataset import codes
 from dn2a.data.store import ImageStore
-from dn2a.hardware import autocast, pick_dtype
+from dn2a.hardware import autocast, pick_dtype, stacked
 from dn2a.methods import Batch, Method
 from dn2a.neighbors import batch_search
 from dn2a.run import RunImages
@@ -56,14 +56,18 @@ class Monitors:
     @torch.no_grad()
     def features(self, rows: NDArray[np.int64]) -> Tensor:
         """Features of stored images, unaugmented, without touching BatchNorm's statistics."""
-        encoder, parts = self._method.encoder.eval(), []
-        for start in range(0, len(rows), 128):
+        encoder = self._method.encoder.eval()
+
+        def block(start: int) -> Tensor:
             pixels = self._store[rows[start : start + 128]].float()
             pixels = interpolate(pixels, encoder.spec.resize, mode="bilinear", antialias=True)
             with autocast(self._device, pick_dtype(self._device)):
-                parts.append(encoder(encoder.centre_crop(pixels.round().to(torch.uint8))).float())
+                features: Tensor = encoder(encoder.centre_crop(pixels.round().to(torch.uint8)))
+            return features.float()
+
+        whole = stacked(map(block, range(0, len(rows), 128)), len(rows))
         encoder.train()
-        return torch.cat(parts)
+        return whole
 
     def source_knn(self, sample_features: Tensor) -> dict[str, float]:
         """Nearest-neighbour accuracy of the validation images, among a sample of training images.
