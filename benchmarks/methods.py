@@ -17,7 +17,7 @@ from dn2a.opening import open_encoder
 from dn2a.settings import EncoderSettings
 
 RESULTS = Path(__file__).parents[1] / "results/methods.json"
-UNTRAINED = ("resnet_small", "vit_small_cpu")
+UNTRAINED = {"resnet_small": True, "vit_small_cpu": False}  # whether `small` gives it outlines
 
 
 def main(out: Path, names: list[str]) -> None:
@@ -26,10 +26,8 @@ def main(out: Path, names: list[str]) -> None:
     data = dn2a.read_data(out / "digits")
     for name in names or [*UNTRAINED, *(method for method in METHODS if method != "ablation")]:
         if name in UNTRAINED:
-            opened, seconds = (
-                open_encoder(name, EncoderSettings(pretrained=False, image_size=32)),
-                0,
-            )
+            asked = EncoderSettings(pretrained=False, image_size=32, outlines=UNTRAINED[name])
+            opened, seconds = open_encoder(name, asked), 0
         else:
             run = dn2a.pretrain(
                 data,
