@@ -29,7 +29,10 @@ def verbs(data: Path, out: Path, image: str) -> dict:
         "pretrain": ([data], {"out": run, "recipe": "small", "epochs": 1}),
         "embed": ([run, data], {"out": out / "features.npz"}),
         "suggest": ([data], {"count": 21, "out": out / "picks.csv", "encoder": run}),
-        "fit": ([data], {"out": model, "encoder": run, "label_fraction": 0.05}),
+        "fit": (
+            [data],
+            {"out": model, "encoder": run, "classifier": "propagate", "label_fraction": 0.05},
+        ),
         "evaluate": ([model, data], {}),
         "predict": ([model, data], {"out": out / "labels.csv"}),
         "search": ([model, image, data], {}),

@@ -1,6 +1,7 @@
 """What both sides share, so that they are given the same work."""
 
 import csv
+import json
 import os
 import re
 import resource
@@ -17,6 +18,15 @@ def timed(work):
     start = time.perf_counter()
     result = work()
     return time.perf_counter() - start, result
+
+
+def record(file, row, figures):
+    """Add or replace one row of a file in `results/`."""
+    path = Path(__file__).parents[1] / f"results/{file}.json"
+    rows = (json.loads(path.read_text()) if path.exists() else {}) | {row: figures}
+    lines = ",\n".join(f' "{name}": {json.dumps(value)}' for name, value in rows.items())
+    path.write_text(f"{{\n{lines}\n}}\n")
+    print(row, figures, flush=True)
 
 
 def peak_gb():

@@ -40,7 +40,7 @@ def _large(data, folder: Path) -> None:
 
 
 def _model(data, folder: Path) -> None:
-    dn2a.fit(data[-300:], folder)
+    dn2a.fit(data[-300:], folder, classifier="propagate")
 
 
 _MAKERS = {

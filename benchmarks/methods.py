@@ -3,20 +3,19 @@
 python benchmarks/methods.py OUT [METHOD...]
 """
 
-import json
 import sys
 from pathlib import Path
 
 import numpy as np
+from common import record
 
 import dn2a
-from dn2a.api.demo import DIGIT_SETTINGS, EPOCHS, accuracy_of
-from dn2a.data.digits import TARGET, write_digits
+from dn2a.artifacts.encoders import open_encoder
+from dn2a.benchmark.datasets.digits import TARGET, write_digits
+from dn2a.benchmark.demo import DIGIT_SETTINGS, EPOCHS, accuracy_of
 from dn2a.methods import METHODS
-from dn2a.opening import open_encoder
 from dn2a.settings import EncoderSettings
 
-RESULTS = Path(__file__).parents[1] / "results/methods.json"
 UNTRAINED = {"resnet_small": True, "vit_small_cpu": False}  # whether `small` gives it outlines
 
 
@@ -40,13 +39,10 @@ def main(out: Path, names: list[str]) -> None:
             )
             opened, seconds = open_encoder(run), sum(line["seconds"] for line in run.metrics)
         scores = {
-            key: np.round(draws, 1).tolist() for key, draws in accuracy_of(opened, data).items()
+            key: np.round(draws, 1).tolist()
+            for key, draws in accuracy_of(opened.encoder, data).items()
         }
-        results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-        results[name] = {**scores, "seconds": round(seconds)}
-        print(name, results[name], flush=True)
-        lines = ",\n".join(f' "{key}": {json.dumps(row)}' for key, row in results.items())
-        RESULTS.write_text(f"{{\n{lines}\n}}\n")
+        record("methods", name, {**scores, "seconds": round(seconds)})
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ def pretrain(folder, recipe, epochs):
 def overhead(_folder):
     import torch
 
-    from dn2a.hardware import autocast
+    from dn2a._util.hardware import autocast
     from dn2a.methods import Batch, Sources, find_method, resolve_settings
     from dn2a.networks.encoder import Encoder
 
@@ -89,27 +89,22 @@ def embed(folder):
     return {"value": _command(folder, "embed", folder / "ours.npz")}
 
 
-def propagate(_folder, **size):
-    import torch
+def propagate(_folder):
+    from dn2a.classify.examples import Examples
+    from dn2a.classify.propagate import spread_labels
 
-    from dn2a.classifiers import Problem
-    from dn2a.classifiers.propagate import Propagation
-
-    features, domains, labels, truth = map(torch.from_numpy, embeddings(**size))
-    rows = torch.arange(len(labels))
-    problem = Problem(features, labels, domains, rows, rows < 0, int(truth.max()) + 1)
-    seconds, (guesses, _) = timed(lambda: Propagation(problem).guess(*problem.everything))
-    return {
-        "value": len(rows) / seconds,
-        "accuracy": round(100 * (guesses == truth).float().mean().item(), 2),
-    }
+    features, domains, labels, truth = embeddings()
+    examples = Examples.of(features, domains).with_labels(labels, truth.max() + 1)
+    seconds, (guesses, _) = timed(lambda: spread_labels(examples))
+    return {"value": len(labels) / seconds, "accuracy": round(100 * (guesses == truth).mean(), 2)}
 
 
 def decode(folder):
-    from dn2a.data.survey import decode_files
+    from dn2a.data.image_set import ImageSet
+    from dn2a.data.reading import list_images
 
-    files = [str(file) for file in folder.glob("large/*.jpg")]
-    return {"value": rate(lambda: list(decode_files(files, 256, None, "")), len(files))}
+    images = ImageSet.examine(list_images(folder / "large").images)
+    return {"value": rate(lambda: images.pixels(256, None), len(images))}
 
 
 def show_help(_folder):

@@ -11,13 +11,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from common import record
 
 import dn2a
-from dn2a.opening import open_encoder
-from dn2a.protocols.datasets import read_pacs
-from dn2a.protocols.probing import Task, probe
+from dn2a.artifacts.encoders import open_encoder
+from dn2a.benchmark.datasets.layouts import read_pacs
+from dn2a.benchmark.probing import Task, probe
 
-RESULTS = Path(__file__).parents[1] / "results/parts.json"
 TARGET = "photo"
 SHORTENED = {"small": {"epochs": 15}, "adapt": {"epochs": 1}}
 ROWS = {
@@ -47,7 +47,7 @@ def measure(pacs: Path, out: Path, recipe: str, settings: dict[str, object]) -> 
     data = read_pacs(pacs).data
     sources = data.sources([TARGET])
     run = dn2a.pretrain(sources, out, recipe=recipe, settings=settings)
-    opened, scores = open_encoder(run), {}
+    opened, scores = open_encoder(run).encoder, {}
     for domain in dict.fromkeys(data.domains):
         among = data if domain == TARGET else data[data.domains != TARGET]
         task = Task.leaving_out(among, domain, fractions=[0.05], classifiers=["knn"])
@@ -65,11 +65,7 @@ def main(pacs: Path, out: Path, recipe: str, names: list[str]) -> None:
         if not names or name_of(changes) in names:
             row = f"{recipe} {name_of(changes)}"
             measured = measure(pacs, out / row, recipe, SHORTENED[recipe] | changes)
-            print(row, measured, flush=True)
-            results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-            results[row] = measured
-            lines = ",\n".join(f' "{key}": {json.dumps(value)}' for key, value in results.items())
-            RESULTS.write_text(f"{{\n{lines}\n}}\n")
+            record("parts", row, measured)
 
 
 if __name__ == "__main__":

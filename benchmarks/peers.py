@@ -46,7 +46,7 @@ def pretrain(folder, recipe, epochs):
     from lightly.models.modules import SimCLRProjectionHead
     from lightly.transforms import SimCLRTransform
 
-    from dn2a.hardware import autocast, pick_dtype
+    from dn2a._util.hardware import autocast, pick_dtype
     from dn2a.methods import resolve_settings
     from dn2a.networks.encoder import PRESETS
 

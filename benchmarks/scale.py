@@ -4,7 +4,6 @@ python benchmarks/scale.py pretrain
 python benchmarks/scale.py graph
 """
 
-import json
 import resource
 import sys
 import tempfile
@@ -13,7 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from common import embeddings, peak_gb, timed
+from common import embeddings, peak_gb, record, timed
 
 import dn2a
 
@@ -55,33 +54,20 @@ def pretrain() -> dict:
 
 
 def graph() -> dict:
-    import torch
+    from dn2a.classify.examples import Examples
+    from dn2a.classify.propagate import propagate
 
-    from dn2a.classifiers import Problem
-    from dn2a.classifiers.propagate import Propagation
-
-    features, domains, labels, truth = map(
-        torch.from_numpy, embeddings(COUNT, classes=20, domains=6)
-    )
-    rows = torch.arange(COUNT)
-    problem = Problem(features, labels, domains, rows, rows < 0, 20)
-    building, fitter = timed(lambda: Propagation(problem))
-    fitting, head = timed(lambda: fitter(*problem.everything))
+    features, domains, labels, truth = embeddings(COUNT, classes=20, domains=6)
+    examples = Examples.of(features, domains).with_labels(labels, 20)
+    building, _ = timed(lambda: examples.graph().edges)
+    fitting, classifier = timed(lambda: propagate(examples))
     return {
         "graph_seconds": round(building),
         "fit_seconds": round(fitting),
-        "accuracy": round(
-            100 * (head(features[::50]).argmax(1) == truth[::50]).float().mean().item(), 1
-        ),
+        "accuracy": round(100 * (classifier.predict(features[::50]) == truth[::50]).mean(), 1),
         "peak_gb": peak_gb(),
     }
 
 
 if __name__ == "__main__":
-    file = Path(__file__).parents[1] / "results/scale.json"
-    result = {sys.argv[1]: {"pretrain": pretrain, "graph": graph}[sys.argv[1]]()}
-    print(result)
-    file.write_text(
-        json.dumps((json.loads(file.read_text()) if file.exists() else {}) | result, indent=1)
-        + "\n"
-    )
+    record("scale", sys.argv[1], {"pretrain": pretrain, "graph": graph}[sys.argv[1]]())

@@ -21,7 +21,7 @@ import inputs
 import torch
 from rows import ROWS
 
-from dn2a.hardware import describe, pick_device
+from dn2a._util.hardware import describe, pick_device
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "results/speed.json"

@@ -1,4 +1,4 @@
-"""`python timm_loop.py MODEL IMAGES OUT`: a plain timm loop with a dn2a model's weights."""
+"""`python timm_loop.py MODEL IMAGES OUT`: a timm loop in bfloat16, with a dn2a model's weights."""
 
 import csv
 import json
@@ -20,8 +20,9 @@ transform = timm.data.create_transform(
 )
 dataset = timm.data.ImageDataset(str(images), transform=transform)
 loader = torch.utils.data.DataLoader(dataset, 32, num_workers=len(os.sched_getaffinity(0)))
+network.to(torch.bfloat16)
 with torch.inference_mode():
-    features = torch.cat([network(batch) for batch, _ in loader])
+    features = torch.cat([network(batch.bfloat16()) for batch, _ in loader]).float()
 
 paths = dataset.filenames(absolute=True)
 if out.suffix == ".npz":

@@ -4,6 +4,7 @@ import torch
 from PIL import Image
 
 import dn2a
+from dn2a._util.process import owning_the_process
 
 DOMAINS = ("ink", "night", "sand")
 CLASSES = ("across", "down", "dots")
@@ -54,6 +55,13 @@ def _isolated(tmp_path_factory):
         patch.setenv("DN2A_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("DN2A_DEVICE", "cpu")
         patch.setenv("HF_HUB_OFFLINE", "1")
+        yield
+
+
+@pytest.fixture
+def as_command():
+    """Signals are handled, as they are when the command runs."""
+    with owning_the_process(shows_notices=False):
         yield
 
 

@@ -10,7 +10,8 @@ from torchvision.transforms import RandomResizedCrop
 from torchvision.transforms.v2.functional import adjust_hue
 
 from dn2a import StandardAugment, StrongAugment
-from dn2a.augment import geometry, photometric, views
+from dn2a.augment import geometry, photometric, views, views_for
+from dn2a.methods import resolve_settings
 from dn2a.settings import OPERATIONS
 
 SIZE = 48
@@ -119,6 +120,18 @@ def test_copies_of_one_image_get_different_views():
     torch.manual_seed(0)
     result = StrongAugment(32)(pictures(5)[4:].expand(32, -1, -1, -1))
     assert len(result.flatten(1).unique(dim=0)) == 32
+
+
+@pytest.mark.parametrize("kind", ["strong", "standard"])
+def test_skipping_color_keeps_the_hue(kind):
+    skipped = "color,solarize,equalize,autocontrast,posterize,contrast"
+    skipped += ",shear_x,shear_y,translate_x,translate_y,rotate"
+    settings = resolve_settings("paper", {"views": kind, "skip_operations": skipped})
+    stain = torch.tensor([160, 80, 120], dtype=torch.uint8).view(1, 3, 1, 1).expand(200, -1, 8, 8)
+    torch.manual_seed(0)
+    colours = views_for(settings, 0.1)(stain).float().mean(dim=(2, 3))
+    assert colours[:, 0].std() > 10
+    assert (colours - colours[:, :1] * torch.tensor([1, 0.5, 0.75])).abs().max() <= 1.5
 
 
 def test_float_images_are_refused():

@@ -7,15 +7,18 @@ import numpy as np
 import pytest
 import torch
 from conftest import CLASSES, DOMAINS, TINY, picture, weights
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
 
 import dn2a
 from dn2a import DN2AError, Run
-from dn2a.data.catalogue import PACS_CLASSES
-from dn2a.protocols import domainnet, tables
-from dn2a.protocols.daml import dir_mixup
-from dn2a.protocols.datasets import PACS_SIZES, read_pacs
-from dn2a.protocols.jobs import Score
-from dn2a.protocols.open_set import h_score
+from dn2a.benchmark import tables
+from dn2a.benchmark.baselines.daml import dir_mixup
+from dn2a.benchmark.datasets.catalogue import PACS_CLASSES
+from dn2a.benchmark.datasets.layouts import PACS_SIZES, read_pacs
+from dn2a.benchmark.jobs import Score
+from dn2a.benchmark.protocols import domainnet
+from dn2a.benchmark.protocols.open_set import h_score
 
 
 def write(root, pattern, domains, classes, parts):
@@ -77,13 +80,12 @@ def test_pacs_scores_propagate_on_request(pacs, tmp_path):
     assert {"kNN, 5% labels", "propagate, 5% labels"} <= summary.keys()
 
 
-def test_jobs_spread_over_processes(pacs, tmp_path):
+def test_jobs_spread_over_processes(pacs, tmp_path, monkeypatch):
+    # The calling process would otherwise do whatever the others left undone.
+    monkeypatch.setattr("dn2a.benchmark.runner.work_through", lambda request, jobs: None)
     results = bench("pacs", pacs, tmp_path, target=["photo", "sketch"], devices=2)
     assert list(results["summary"]["kNN, 1% labels"]["dn2a"]) == ["photo", "sketch", "Avg."]
-    assert all(
-        "1 CPU threads" in file.read_text() or torch.get_num_threads() > 3
-        for file in tmp_path.glob("jobs/*.json")
-    )
+    assert len(list(tmp_path.glob("jobs/*.json"))) == 4
 
 
 def test_pacs_copies_nested_unlisted_or_incomplete(pacs, tmp_path):
@@ -188,13 +190,27 @@ def test_ablations_share_runs_and_warm_ups_without_changing_the_weights(pacs, tm
     ) == weights(shared)
 
 
-def test_few_labels(pacs, run, tmp_path):
-    results = dn2a.benchmark(
-        "few-labels", pacs, tmp_path, target="photo", settings={"encoder": str(run.folder)}
-    )
-    assert list(results["summary"]["21 labels from suggest"]) == [
-        "propagate",
-        "logistic regression",
-        "logistic regression, unit length",
-        "LabelSpreading",
-    ]
+def test_few_labels_gives_what_fit_and_scikit_learn_give(pacs, run, tmp_path):
+    settings = {"encoder": str(run.folder)}
+    results = dn2a.benchmark("few-labels", pacs, tmp_path, target="photo", settings=settings)
+    scores = results.to_pandas().set_index(["measure", "row", "repeat"])["value"]
+    data = read_pacs(pacs).data
+    sources, tests = data.sources(["photo"]), data[data.domains == "photo"]
+    sources = sources[sources.splits == "train"]
+    for draw in range(3):
+        model = dn2a.fit(
+            sources, encoder=run, classifier="propagate", label_fraction=0.01, seed=draw
+        )
+        expected = dn2a.evaluate(model, tests)["accuracy"]
+        assert scores["1% labels, every source", "propagate", f"0/{draw}"] == round(expected, 2)
+    x, unseen = (normalize(dn2a.embed(run, own).embeddings) for own in (sources, tests))
+    peer = LogisticRegression(class_weight="balanced").fit(x, sources.labels)
+    expected = 100 * peer.score(unseen, tests.labels)
+    assert scores["all labels", "logistic regression, unit length", "0/0"] == round(expected, 2)
+
+
+def test_a_setting_that_no_chosen_method_uses_is_refused(pacs, tmp_path):
+    options = {"settings": {"temperature": 0.1}, "list_jobs": True, "target": "photo"}
+    assert len(bench("pacs", pacs, tmp_path, method=["byol", "simclr"], **options)["jobs"]) == 3
+    with pytest.raises(DN2AError, match="temperature is not used by byol"):
+        bench("pacs", pacs, tmp_path, method="byol", **options)

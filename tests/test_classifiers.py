@@ -1,4 +1,3 @@
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,9 +7,12 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.neighbors import KNeighborsClassifier
 from torch.nn.functional import normalize
 
-from dn2a import dual_neighbors, graph
-from dn2a.classifiers import Problem, fitter_for, probes, propagate, validation
-from dn2a.classifiers.choose import choose
+from dn2a import dual_neighbors
+from dn2a.classify import graph, probes, propagate, validation
+from dn2a.classify.examples import Examples
+from dn2a.classify.fitting import fitter_for
+from dn2a.classify.graph import Graph
+from dn2a.classify.what_to_label import most_useful
 from dn2a.settings import FitSettings
 
 CLASSES, WIDTH = 5, 48
@@ -21,31 +23,27 @@ def world(count=1500, domains=3, noise=0.3, seed=0):
     torch.manual_seed(seed)
     labels, domain = torch.arange(count) % CLASSES, torch.arange(count) // CLASSES % domains
     centres, shifts = normalize(torch.randn(CLASSES, WIDTH)), normalize(torch.randn(domains, WIDTH))
-    return (
-        centres[labels] + 1.2 * shifts[domain] + noise * torch.randn(count, WIDTH),
-        labels,
-        domain,
-    )
+    features = centres[labels] + 1.2 * shifts[domain] + noise * torch.randn(count, WIDTH)
+    return features.numpy(), labels.numpy(), domain.numpy()
 
 
-def problem_of(features, labels, domains, classes=CLASSES):
-    rows = torch.arange(len(labels))
-    return Problem(features, labels, domains, rows, rows < 0, classes)
+def examples_of(features, labels, domains, classes=CLASSES, **more):
+    return Examples.of(features, domains, **more).with_labels(labels, classes)
 
 
-def fitted(problem, **settings):
-    return fitter_for(problem, FitSettings(**settings))(*problem.everything)
+def fitted(examples, classifier="propagate", **settings):
+    return fitter_for(FitSettings(classifier=classifier, **settings))(examples)
 
 
-def accuracy(head, features, labels):
-    return (head.logits(features).argmax(dim=1) == labels).float().mean().item()
+def accuracy(classifier, features, labels):
+    return (classifier.predict(features) == labels).mean()
 
 
 def test_knn_matches_scikit_learn():
     x, y, d = world(400)
     theirs = KNeighborsClassifier(1, metric="cosine").fit(x[:100], y[:100]).predict(x[100:])
-    head = fitted(problem_of(x[:100], y[:100], d[:100]), classifier="knn")
-    assert accuracy(head, x[100:], torch.from_numpy(theirs)) == 1
+    classifier = fitted(examples_of(x[:100], y[:100], d[:100]), classifier="knn")
+    assert accuracy(classifier, x[100:], theirs) == 1
 
 
 @pytest.mark.parametrize("classes", [2, CLASSES])
@@ -53,67 +51,70 @@ def test_knn_matches_scikit_learn():
 def test_linear_probes_separate_classes(solver, classes):
     x, y, d = world(noise=0.15)
     x, y, d = x[y < classes], y[y < classes], d[y < classes]
-    head = fitted(
-        problem_of(x[:150], y[:150], d[:150], classes), classifier="linear", solver=solver
+    classifier = fitted(
+        examples_of(x[:150], y[:150], d[:150], classes), classifier="linear", solver=solver
     )
-    assert accuracy(head, x[150:], y[150:]) > 0.97
+    assert accuracy(classifier, x[150:], y[150:]) > 0.97
 
 
 @pytest.mark.parametrize("classifier", ["propagate", "linear", "knn"])
 def test_validation_images_never_train(classifier):
     x, y, d = world(300)
-    held = torch.arange(300) >= 200
-    ours = fitted(replace(problem_of(x, y, d), validation=held), classifier=classifier)
-    without = fitted(problem_of(x[:200], y[:200], d[:200]), classifier=classifier)
-    torch.testing.assert_close(ours.state_dict(), without.state_dict())
+    held = np.arange(300) >= 200
+    ours = fitted(examples_of(x, y, d, validation=held), classifier=classifier)
+    without = fitted(examples_of(x[:200], y[:200], d[:200]), classifier=classifier)
+    torch.testing.assert_close(ours.arrays, without.arrays)
 
 
 def test_the_discriminant_matches_scikit_learn_without_shrinkage(monkeypatch):
     monkeypatch.setattr(propagate, "_SHRINKAGE", 0)
     x, y, _ = world(500)
-    weight, _ = propagate.discriminant(x, y, torch.ones(500), CLASSES)
+    weight = torch.from_numpy(propagate.discriminant(x, y, np.ones(500), CLASSES).weight)
     theirs = torch.from_numpy(LinearDiscriminantAnalysis(solver="lsqr").fit(x, y).coef_).float()
     assert torch.cosine_similarity(weight, theirs).min() > 0.9999
 
 
 def test_diffusion_reaches_the_closed_form():
     x, _, d = world(120)
-    adjacency = graph.Graph.of(x, d, torch.arange(120)).adjacency(torch.ones(120, dtype=bool))
-    dense, seeds = adjacency.to_dense(), torch.rand(120, 3)
+    adjacency = Graph(x, d, np.arange(120)).adjacency()
+    dense, seeds = torch.from_numpy(adjacency.toarray()), torch.rand(120, 3)
     torch.testing.assert_close(dense, dense.T)
     expected = torch.linalg.solve(torch.eye(120) - 0.8 * dense, 0.2 * seeds)
-    torch.testing.assert_close(graph.diffuse(adjacency, seeds, 0.8, 80), expected)
+    for own in (seeds, seeds.numpy()):
+        np.testing.assert_allclose(graph.diffuse(adjacency, own, 0.8, 80), expected, atol=1e-5)
 
 
 def edges(built):
-    return set(map(tuple, built.ends.T.tolist()))
+    return set(zip(*built.edges.nonzero(), strict=True))
 
 
 def test_the_graphs_cross_edges_are_the_training_searchs():
     x, _, d = world(700)
-    cross, _, found = dual_neighbors(x, d, graph.LOCK_WIDTH, centre=True)
+    cross, _, found = dual_neighbors(
+        torch.tensor(x), torch.tensor(d), graph.LOCK_WIDTH, centre=True
+    )
     expected = {(row, int(cross[row])) for row in range(700) if found[row]}
-    ours = {(a, b) for a, b in edges(graph.Graph.of(x, d, torch.arange(700))) if d[a] != d[b]}
+    ours = {(a, b) for a, b in edges(Graph(x, d, np.arange(700))) if d[a] != d[b]}
     assert ours == expected | {(b, a) for a, b in expected}
 
 
 def test_the_search_in_cells_finds_most_exact_edges(monkeypatch):
     x, _, d = world(4000, noise=0.15)
-    exact = edges(graph.Graph.of(x, d, torch.arange(4000)))
+    exact = edges(Graph(x, d, np.arange(4000)))
     monkeypatch.setattr(graph, "_EXACT_UP_TO", 100)
     monkeypatch.setattr(graph, "_POOL", 1000)
-    assert len(exact & edges(graph.Graph.of(x, d, torch.arange(4000)))) > 0.95 * len(exact)
+    assert len(exact & edges(Graph(x, d, np.arange(4000)))) > 0.95 * len(exact)
 
 
 def test_group_mates_and_near_duplicates_do_not_use_up_neighbours():
-    x, _, d = world(300)
+    x, _, d = map(torch.from_numpy, world(300))
     bursts = x[:2].repeat_interleave(30, dim=0) + 0.01 * torch.randn(60, WIDTH)
     mates = x[2] + 0.15 * torch.randn(30, WIDTH)
     groups = torch.cat([torch.arange(360), torch.full((30,), 2)])
-    built = graph.Graph.of(torch.cat([x, bursts, mates]), torch.cat([d, d[:1].repeat(90)]), groups)
+    built = Graph(torch.cat([x, bursts, mates]), torch.cat([d, d[:1].repeat(90)]), groups)
     assert built.node[300:360].tolist() == [0] * 30 + [1] * 30
     assert not any(groups[a] == groups[b] or 300 <= a < 360 for a, b in edges(built))
-    assert all((built.ends[0] == row).sum() >= graph.IN_DOMAIN_NEIGHBORS for row in (0, 1, 2))
+    assert all(built.edges[[row]].nnz >= graph.IN_DOMAIN_NEIGHBORS for row in (0, 1, 2))
 
 
 @pytest.mark.parametrize(
@@ -123,23 +124,23 @@ def test_propagation_is_no_worse_than_the_probe_in_an_unseen_domain(case):
     gains = []
     for seed in range(3):
         x, y, d = world(2000, domains=4, noise=0.25, seed=seed)
-        rows = torch.arange(2000)
+        rows = np.arange(2000)
         kept = (d < 3) & ~((case == "imbalance") & (y == 0) & (rows > 100))
         shown = (rows < 60) & (d == 0) if case == "one source" else rows < 20
         classes = 3 if case == "unnamed" else CLASSES
-        labels = y.where(shown & (y < classes), -1)
-        problem = problem_of(x[kept], labels[kept], d[kept] * (case != "no domains"), classes)
+        labels = np.where(shown & (y < classes), y, -1)
+        examples = examples_of(x[kept], labels[kept], d[kept] * (case != "no domains"), classes)
         tests = x[(d == 3) & (y < classes)], y[(d == 3) & (y < classes)]
         gains.append(
-            accuracy(fitted(problem), *tests)
-            - accuracy(fitted(problem, classifier="linear"), *tests)
+            accuracy(fitted(examples), *tests)
+            - accuracy(fitted(examples, classifier="linear"), *tests)
         )
     assert np.mean(gains) > (0.05 if "source" in case else 0)
 
 
 def test_one_label_a_class_and_nothing_else_is_enough():
     x, y, d = world(CLASSES)
-    assert accuracy(fitted(problem_of(x, y, d)), x, y) == 1
+    assert accuracy(fitted(examples_of(x, y, d)), x, y) == 1
 
 
 @pytest.mark.parametrize(
@@ -147,66 +148,68 @@ def test_one_label_a_class_and_nothing_else_is_enough():
 )
 def test_validation_never_splits_a_group(leave_out):
     x, y, d = world(300)
-    rows = torch.arange(300)
-    problem = replace(problem_of(x, y, d), groups=torch.where(rows < 100, rows // 10, rows))
+    rows = np.arange(300)
+    examples = examples_of(x, y, d, groups=np.where(rows < 100, rows // 10, rows))
     trained = []
 
-    def fit(usable, labels):
-        trained.append(usable & (labels >= 0))
-        return probes.knn(problem, usable, labels)
+    def fit(rest):
+        trained.append(rest.training & (rest.labels >= 0))
+        return probes.knn(rest)
 
-    judged = leave_out(problem, fit)
+    judged = leave_out(examples, fit)
     assert sorted(judged.rows.tolist()) == list(range(300))
     assert judged.logits.max() < 0.999  # no image met itself
     for used in trained:
-        assert not set(problem.groups[used].tolist()) & set(problem.groups[~used].tolist())
+        assert not set(examples.groups[used].tolist()) & set(examples.groups[~used].tolist())
 
 
 def test_the_interval_covers_new_domains_about_as_often_as_it_says():
     covered = []
     for seed in range(30):
         x, y, d = world(1200, domains=4, seed=seed)
-        problem = problem_of(x[d < 3][:150], y[d < 3][:150], d[d < 3][:150])
-        fit = partial(probes.logistic, problem)
+        examples = examples_of(x[d < 3][:150], y[d < 3][:150], d[d < 3][:150])
+        fit = probes.logistic
         expected = validation.estimate(
-            problem, validation.leave_sources_out(problem, fit), list("abc")
+            examples, validation.leave_sources_out(examples, fit), list("abc")
         )
-        truth = 100 * accuracy(fit(*problem.everything), x[d == 3], y[d == 3])
+        truth = 100 * accuracy(fit(examples), x[d == 3], y[d == 3])
         covered.append(expected["low"] <= truth <= expected["high"])
     assert 0.65 <= np.mean(covered) < 1
 
 
 @pytest.mark.parametrize(("count", "reason"), [(5, "two source domains"), (12, "20 labels")])
 def test_too_few_labels_give_a_reason_and_no_estimate(count, reason):
-    problem = problem_of(*world(count))
-    judged = validation.leave_sources_out(problem, partial(probes.knn, problem))
-    assert reason in validation.estimate(problem, judged, list("abc"))["reason"]
+    examples = examples_of(*world(count))
+    judged = validation.leave_sources_out(examples, probes.knn)
+    assert reason in validation.estimate(examples, judged, list("abc"))["reason"]
 
 
 def test_calibration_recovers_a_known_temperature():
     x, _, d = world(4000)
     logits = 6 * torch.randn(4000, CLASSES)
-    problem = problem_of(x, torch.multinomial((logits / 3).softmax(dim=1), 1)[:, 0], d)
-    head = fitted(problem, classifier="knn")
+    examples = examples_of(x, torch.multinomial((logits / 3).softmax(dim=1), 1)[:, 0].numpy(), d)
+    classifier = fitted(examples, classifier="knn")
     validation.calibrate(
-        head, problem, validation.Judged(torch.arange(4000), logits, torch.rand(4000))
+        classifier, examples, validation.Judged(np.arange(4000), logits.numpy(), np.zeros(4000))
     )
-    assert head.temperature.item() == pytest.approx(3, rel=0.07)
+    assert classifier.temperature.item() == pytest.approx(3, rel=0.07)
 
 
 def test_an_unseen_class_is_unfamiliar():
     x, y, d = world(noise=0.12)
-    problem = problem_of(x[y < 4], y[y < 4], d[y < 4], 4)
-    fit = fitter_for(problem, FitSettings())
-    head = fit(*problem.everything)
-    validation.calibrate(head, problem, validation.leave_labels_out(problem, fit, 0))
-    unknown = (head.familiarity(x) < head.familiar_above).float()
+    examples = examples_of(x[y < 4], y[y < 4], d[y < 4], 4)
+    fit = propagate.propagate
+    classifier = fit(examples)
+    validation.calibrate(classifier, examples, validation.leave_labels_out(examples, fit, 0))
+    unknown = classifier.familiarity(x) < classifier.familiar_above
     assert unknown[y < 4].mean() < 0.1
     assert unknown[y == 4].mean() > 0.8
 
 
 def test_choice_covers_the_classes_and_avoids_labelled_ones():
     x, y, d = world(noise=0.15)
-    rows = torch.arange(len(y))
-    assert sorted(y[choose(x, d, rows < 0, CLASSES)].tolist()) == list(range(CLASSES))
-    assert sorted(y[choose(x, d, rows < 3, 2)].tolist()) == [3, 4]
+    rows = np.arange(len(y))
+    assert sorted(y[most_useful(Graph(x, d, rows), rows < 0, CLASSES)].tolist()) == list(
+        range(CLASSES)
+    )
+    assert sorted(y[most_useful(Graph(x, d, rows), rows < 3, 2)].tolist()) == [3, 4]

@@ -25,6 +25,26 @@ def test_every_verb_is_a_function():
         assert callable(getattr(dn2a, command.callback.__name__))
 
 
+def test_help_opens_with_the_way_to_a_classifier(cli):
+    shown = re.findall(r"(?m)^(?:  )?(\w[\w ]*?)(?::$|  )", cli("--help")[1])
+    assert shown[1:4] == ["From images to a classifier", "suggest", "fit"]
+    assert shown[shown.index("Research") + 1 :][:3] == ["pretrain", "diagnose", "benchmark"]
+    assert {command.callback.__name__ for command in app.registered_commands} <= set(shown)
+
+
+def test_several_data_arguments_equal_the_folder_that_holds_them(cli, tree, run, tmp_path):
+    options = ["--encoder", run.folder, "--classifier", "propagate", "--out"]
+    assert cli("fit", tree, *options, tmp_path / "one")[0] == 0
+    status, _, notices = cli(
+        "fit", *sorted(tree.iterdir()), "--layout=class", *options, tmp_path / "all"
+    )
+    assert (status, "each of ink, night, sand as one domain" in notices) == (0, True)
+    one, several = (tmp_path / name / "classifier.safetensors" for name in ("one", "all"))
+    assert one.read_bytes() == several.read_bytes()
+    assert json.loads(cli("diagnose", tmp_path / "all", "--json")[1])["source_images"] == 72
+    assert json.loads(cli("inspect", tree, tree / "ink/..", "--json")[1])["images"] == 72
+
+
 def test_the_three_steps(cli, own_tree, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     status, out, _ = cli("inspect", "data", "--json")
@@ -54,7 +74,7 @@ def test_the_three_steps(cli, own_tree, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("inspect nowhere", "no such folder"),
+        ("inspect nowhere", "no such file or folder"),
         ("pretrain DATA --out new --holdout snad", "did you mean 'sand'"),
         ("pretrain DATA --out new --set epoch=3", "did you mean 'epochs'"),
         ("pretrain DATA --out new --set batch_size=many", "batch_size='many'"),
@@ -77,6 +97,15 @@ def test_the_three_steps(cli, own_tree, tmp_path, monkeypatch):
         ("fit DATA --out new --encoder RUN --label-fraction 5", "label_fraction"),
         ("fit DATA --out new --encoder RUN --classifier forest", "classifier"),
         ("fit DATA --out new --encoder runs/gone", "no run, model or timm name"),
+        ("fit DATA --out new --classifier knn --set epochs=3", "epochs is not used by the knn"),
+        ("fit DATA --out new --classifier propagate --set solver=sgd", "solver is not used"),
+        ("fit DATA --out new --classifier linear --set learning_rate=1", "learning_rate is not"),
+        ("pretrain DATA --out new --method byol --set temperature=0.1", "not used by byol"),
+        ("pretrain DATA --out new --method mae --set projection_size=8", "not used by mae"),
+        ("pretrain DATA --out new --method simclr --set edge_share=0.5", "with standard views"),
+        ("pretrain DATA --out new --recipe small --set frozen_share=0.5", "on random weights"),
+        ("pretrain DATA --out new --recipe paper --set graph_prior=0.5", "with graph_weight=0"),
+        ("preview DATA --out new.png --set jitter=2", "jitter is not used with strong views"),
         ("evaluate RUN DATA", "it is a run"),
         ("evaluate MODEL DATA --domain moon", "unknown domain"),
         ("predict MODEL gone.png --out new.csv", "no such file"),

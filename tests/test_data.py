@@ -8,8 +8,8 @@ import pytest
 import dn2a
 from dn2a import DN2AError, read_data
 from dn2a.data import manifest
-from dn2a.data.dataset import Dataset, Row
-from dn2a.data.splits import draw_share
+from dn2a.data.sampling import draw_share
+from dn2a.data.table import Row, Table
 
 
 def touch(root, *names):
@@ -63,9 +63,9 @@ def test_a_class_may_be_called_train(tmp_path):
     assert read_data(touch(tmp_path, "a/train/1.png", "a/bus/2.png")).classes == ["bus", "train"]
 
 
-def test_one_level_of_folders_is_never_read_in_silence(tmp_path, capsys):
+def test_one_level_of_folders_is_never_read_in_silence(tmp_path, caplog):
     assert list(read_data(touch(tmp_path, "cat/1.png", "dog/2.png")).domains) == ["cat", "dog"]
-    assert "--layout class" in capsys.readouterr().err
+    assert "--layout class" in caplog.text
     assert read_data(tmp_path, layout="class").classes == ["cat", "dog"]
 
 
@@ -160,15 +160,23 @@ def test_label_files_add_to_a_folder(tmp_path):
     root = touch(tmp_path / "data", "a/1.png", "a/2.png", "b/cat/3.png")
     (tmp_path / "more.csv").write_text("path,label\ndata/a/1.png,dog\ndata/a/2.png,\n")
     assert list(read_data(root, labels=tmp_path / "more.csv").labels) == ["dog", "", "cat"]
-    for row, message in (("data/b/cat/3.png,dog", "two labels"), ("4.png,dog", "not in the data")):
-        (tmp_path / "more.csv").write_text(f"path,label\n{row}\n")
-        with pytest.raises(DN2AError, match=message):
-            read_data(root, labels=tmp_path / "more.csv")
+    (tmp_path / "more.csv").write_text("path,label\n4.png,dog\n")
+    with pytest.raises(DN2AError, match="not in the data"):
+        read_data(root, labels=tmp_path / "more.csv")
+
+
+def test_the_later_label_wins_and_the_changes_are_counted(tmp_path, caplog):
+    root = touch(tmp_path / "data", "a/1.png", "a/2.png", "b/cat/3.png")
+    first, second = tmp_path / "first.csv", tmp_path / "second.csv"
+    first.write_text("path,label\ndata/a/1.png,dog\ndata/a/2.png,dog\n")
+    second.write_text("path,label\ndata/a/1.png,cat\ndata/a/2.png,\ndata/b/cat/3.png,cat\n")
+    assert list(read_data(root, labels=[first, second]).labels) == ["cat", "dog", "cat"]
+    assert caplog.messages == [f"{second} changes 1 earlier labels."]
 
 
 def test_label_draws_round_up_in_each_domain_and_class():
     sizes = {("a", "x"): 100, ("a", "y"): 3, ("b", "x"): 101}
-    data = Dataset.from_rows(
+    data = Table.from_rows(
         [Row(f"{d}{c}{n}", d, c) for (d, c), size in sizes.items() for n in range(size)]
     )
     drawn = data[draw_share(data, 0.07, seed=0)]

@@ -16,8 +16,8 @@ from safetensors.torch import load_file
 
 import dn2a
 from dn2a import DN2AError, Run
+from dn2a._util.process import stop_requests
 from dn2a.methods import METHODS
-from dn2a.signals import stop_requests
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run"]
 NO_BATCH_NORM = {"backbone": "vit_small_cpu", "head_norm": False, "neighbor_start": 0}
@@ -96,13 +96,21 @@ def test_a_killed_process_ends_the_job_and_it_resumes(tree, tmp_path):
     assert weights(run) == weights(pretrain(tree, tmp_path / "unbroken", epochs=30, devices=2))
 
 
-@pytest.mark.parametrize(("signalled", "ending"), [(1, KeyboardInterrupt), (0, RuntimeError)])
-def test_a_broken_connection_after_the_signal_to_stop_is_no_crash(signalled, ending):
+@pytest.mark.usefixtures("as_command")
+@pytest.mark.parametrize(
+    ("signalled", "message", "ending"),
+    [
+        (True, "Connection closed by peer", KeyboardInterrupt),
+        (False, "Connection closed by peer", RuntimeError),
+        (True, "shapes cannot be multiplied", RuntimeError),
+    ],
+)
+def test_only_a_broken_connection_after_the_signal_to_stop_is_no_crash(signalled, message, ending):
     def work():
         with stop_requests():
             if signalled:
                 signal.raise_signal(signal.SIGTERM)
-            raise RuntimeError("Connection closed by peer")
+            raise RuntimeError(message)
 
     with pytest.raises(ending):
         work()

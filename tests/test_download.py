@@ -12,7 +12,7 @@ import pytest
 
 import dn2a
 from dn2a import DN2AError
-from dn2a.data.catalogue import CATALOGUE, Entry, Remote
+from dn2a.benchmark.datasets.catalogue import CATALOGUE, Entry, Remote
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -56,7 +56,8 @@ def zipped(files):
 
 
 @pytest.mark.parametrize("ranges", [True, False])
-def test_a_broken_transfer_goes_on(serve, tmp_path, capsys, ranges):
+def test_a_broken_transfer_goes_on(serve, tmp_path, caplog, ranges):
+    caplog.set_level("INFO", "dn2a")
     data = os.urandom(300_000)
     server = serve("real.zip", zipped({"real/bee/1.jpg": data}))
     server.cut, server.ranges = 2**17, ranges
@@ -67,7 +68,7 @@ def test_a_broken_transfer_goes_on(serve, tmp_path, capsys, ranges):
         dn2a.download("local", tmp_path)
     assert server.asked == ["bytes=0-", f"bytes={2**17}-"]
     assert (tmp_path / "real/bee/1.jpg").read_bytes() == data
-    assert "For research only." in capsys.readouterr().err
+    assert "For research only." in caplog.text
 
 
 def test_a_wrong_checksum_unpacks_nothing(serve, tmp_path):

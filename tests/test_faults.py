@@ -17,9 +17,8 @@ from PIL import Image
 
 import dn2a
 from dn2a import DN2AError, Run
-from dn2a.files import claiming
+from dn2a._util.files import FORMAT, claiming
 from dn2a.methods import METHODS
-from dn2a.training.checkpoint import load_checkpoint
 from dn2a.training.step import Step
 
 
@@ -43,13 +42,14 @@ def without_timing(run):
     ]
 
 
+@pytest.mark.usefixtures("as_command")
 @pytest.mark.parametrize("method", METHODS)
 def test_ctrl_c_saves_and_the_run_resumes_to_the_same_weights(tree, tmp_path, monkeypatch, method):
     unbroken = pretrain(tree, tmp_path / "unbroken", method=method)
     at_step(monkeypatch, 6, lambda step: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
         pretrain(tree, tmp_path / "run", method=method)
-    assert load_checkpoint(Run(tmp_path / "run"))[2].step == 6
+    assert Run(tmp_path / "run").read_checkpoint()[2].step == 6
     resumed = pretrain(tree, tmp_path / "run", method=method)
     assert weights(resumed) == weights(unbroken)
     assert [
@@ -136,7 +136,7 @@ def test_a_loss_that_is_not_finite_keeps_the_checkpoint(tree, tmp_path, monkeypa
     at_step(monkeypatch, 6, lambda step: next(step.method.parameters()).data.fill_(torch.nan))
     with pytest.raises(DN2AError, match="not finite"):
         pretrain(tree, tmp_path / "run")
-    state, _, position = load_checkpoint(Run(tmp_path / "run"))
+    state, _, position = Run(tmp_path / "run").read_checkpoint()
     assert position.step == 4
     assert all(tensor.isfinite().all() for tensor in state.values())
 
@@ -173,7 +173,7 @@ def test_a_damaged_checkpoint_is_not_resumed(tree, run, tmp_path):
 @pytest.mark.parametrize("name", ["model.json", "settings.json"])
 def test_a_newer_format_is_refused(tree, run, model, tmp_path, name):
     file = shutil.copytree(model if name == "model.json" else run, tmp_path / "copy") / name
-    file.write_text(json.dumps(json.loads(file.read_text()) | {"format": 2}))
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"format": FORMAT + 1}))
     with pytest.raises(DN2AError, match="upgrade dn2a"):
         dn2a.embed(file.parent, tree)
 

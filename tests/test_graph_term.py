@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from conftest import pretrain, weights
+from conftest import TINY, pretrain, weights
 from PIL import Image, ImageDraw
 from safetensors.torch import load_file
 from test_classifiers import world
@@ -13,9 +13,9 @@ from test_step import make_batch, make_step
 
 import dn2a
 from dn2a import DN2AError, StrongAugment
-from dn2a.graph import condensed, places
 from dn2a.losses import graph_loss
 from dn2a.methods import Embedded
+from dn2a.methods.graph_places import condensed, places
 from dn2a.neighbors import Search, centre_domains
 from dn2a.networks.encoder import Encoder
 
@@ -48,7 +48,7 @@ def test_the_term_matches_a_slow_version(domains):
 
 
 def test_places_find_the_class_in_another_domain_more_often_than_features():
-    features, labels, domains = world()
+    features, labels, domains = map(torch.from_numpy, world())
 
     def precision(z):
         return (labels[Search(z, domains).outside(10).indices] == labels[:, None]).float().mean()
@@ -73,7 +73,7 @@ def test_the_term_starts_with_the_other_neighbour_terms():
 
 def test_the_graph_is_built_only_for_epochs_that_use_it():
     method = make_step("dn2a", epochs=10, neighbor_start=0.35, graph_interval=3).method
-    features, _, domains = world(64)
+    features, _, domains = map(torch.from_numpy, world(64))
     embedded, built = Embedded(features.repeat(1, 3)[:, :128], domains, torch.arange(64), []), []
     for epoch in range(10):
         method.before_epoch(epoch, lambda epoch=epoch: built.append(epoch) or embedded)
@@ -104,12 +104,11 @@ def test_edge_views_keep_the_outline_and_drop_the_colour():
 @pytest.mark.parametrize("is_trained", [True, False])
 def test_only_trained_weights_and_statistics_are_frozen(tree, run, tmp_path, is_trained):
     start = run.folder / "encoder.safetensors"
-    settings = {"frozen_share": 0.5, "freeze_batch_norm": True}
-    settings |= {"weights": str(start)} if is_trained else {}
+    recipe = tmp_path / "frozen.toml"
+    recipe.write_text('base = "small"\nfrozen_share = 0.5\nfreeze_batch_norm = true')
+    options = {"recipe": recipe, "settings": TINY | ({"weights": str(start)} if is_trained else {})}
     one, two = (
-        load_file(
-            pretrain(tree, tmp_path / str(n), epochs=n, settings=settings).folder / start.name
-        )
+        load_file(dn2a.pretrain(tree, tmp_path / str(n), epochs=n, **options).folder / start.name)
         for n in (1, 2)
     )
     for name in ("stem.conv.weight", "norm.running_mean"):

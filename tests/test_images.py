@@ -10,7 +10,7 @@ from PIL import Image
 
 import dn2a
 from dn2a import DN2AError
-from dn2a.data.images import UnreadableError, decode, examine
+from dn2a.data.decoding import UnreadableError, decode, examine
 
 BLOCKS = np.array([[[250, 0, 0], [0, 250, 0], [0, 0, 250]], [[0, 0, 0], [250] * 3, [250, 250, 0]]])
 UPRIGHT = BLOCKS.repeat(16, axis=0).repeat(16, axis=1).astype(np.uint8)
@@ -162,6 +162,14 @@ def test_tiny_and_very_long_images(size, kind):
     assert distance(pixels, np.tile([10, 100, 200], (16, 16, 1))) < 2
 
 
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF"])
+def test_pillows_own_limit_neither_binds_nor_changes(kind, monkeypatch, recwarn):
+    content = saved(Image.fromarray(UPRIGHT), kind)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert distance(decode(content), UPRIGHT) < 8
+    assert (Image.MAX_IMAGE_PIXELS, len(recwarn)) == (100, 0)
+
+
 @pytest.mark.parametrize("side", [17_000, 100_000])
 def test_too_many_pixels_are_refused_from_the_header(side):
     content = bytearray(saved(Image.new("L", (1, 1)), "PNG"))
@@ -180,7 +188,7 @@ def test_a_file_cut_anywhere_is_unreadable(kind):
             decode(content[: int(share * len(content))], 16)
 
 
-def test_unreadable_files_are_named_and_left_out(own_tree, model, tmp_path, capsys):
+def test_unreadable_files_are_named_and_left_out(own_tree, model, tmp_path, caplog):
     from conftest import pretrain
 
     cut, empty = own_tree / "ink/dots/0.png", own_tree / "ink/dots/1.png"
@@ -189,7 +197,7 @@ def test_unreadable_files_are_named_and_left_out(own_tree, model, tmp_path, caps
     assert dn2a.inspect(own_tree)["unreadable"] == [str(cut), str(empty)]
     for _ in range(2):
         assert len(pretrain(own_tree, tmp_path / "run", epochs=1).read_images().data) == 70
-    assert f"{cut} (" in capsys.readouterr().err
+    assert f"{cut} (" in caplog.text
     rows = dn2a.predict(model, own_tree / "ink/dots")
     assert [row.label for row in rows[:3]] == ["unreadable", "unreadable", "dots"]
 

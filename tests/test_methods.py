@@ -167,13 +167,19 @@ def test_domclp_contrasts_and_clusters_within_each_domain():
     torch.testing.assert_close(output.loss - sum(output.metrics.values()), apart)
 
 
-def test_the_unchanged_ablation_is_dn2a():
-    (ours, batch), (theirs, _) = (
-        method_and_batch(name, recipe="paper", backbone="resnet_small")
-        for name in ("ablation", "dn2a")
-    )
-    torch.testing.assert_close(ours(batch).loss, theirs(batch).loss)
-    assert not ours.is_oracle
+@pytest.mark.parametrize(("k", "top"), [(1, 1), (4, 1), (4, 4)])
+def test_the_unchanged_ablation_is_dn2a(k, top):
+    outputs = []
+    for name in ("ablation", "dn2a"):
+        method, batch = method_and_batch(
+            name, recipe="paper", backbone="resnet_small", k=k, top=top
+        )
+        torch.manual_seed(0)
+        outputs.append(method(batch))
+        assert not method.is_oracle
+    assert outputs[0].metrics["cross_loss"] > 0
+    assert outputs[0].metrics["neighbor_weight"] == 1
+    torch.testing.assert_close(outputs[0].metrics, outputs[1].metrics)
 
 
 def test_the_ablations_selectors():

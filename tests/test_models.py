@@ -10,19 +10,24 @@ import pyarrow.parquet
 import pytest
 import timm
 import torch
-from conftest import CLASSES, picture
+from conftest import CLASSES, DOMAINS, picture
 from PIL import Image
 from safetensors.torch import save_file
 
 import dn2a
-from dn2a import DN2AError, embedding
-from dn2a.cache import Cache
+from dn2a import DN2AError
+from dn2a.features.cache import Cache
+from dn2a.features.embedder import Embedder
 from dn2a.networks.encoder import Encoder
+
+
+def few_epochs(classifier):
+    return {"epochs": 3} if classifier == "finetune" else {}
 
 
 @pytest.mark.parametrize("classifier", ["propagate", "linear", "knn", "finetune"])
 def test_each_classifier_works_in_the_unseen_domain_after_a_move(tree, run, tmp_path, classifier):
-    options = {"classifier": classifier, "holdout": "sand", "settings": {"epochs": 3}}
+    options = {"classifier": classifier, "holdout": "sand", "settings": few_epochs(classifier)}
     fresh = dn2a.fit(tree, tmp_path / "model", encoder=run, **options)
     moved = dn2a.load(shutil.move(tmp_path / "model", tmp_path / "moved"))
     result = dn2a.evaluate(moved, tree, domain="sand")
@@ -48,7 +53,7 @@ def test_classes_are_matched_by_name_when_a_domain_lacks_some(own_tree, model):
     assert result["classes"] == {"dots": pytest.approx(100, abs=25), "stranger": 0}
 
 
-def test_evaluate_agrees_with_predict_and_says_what_was_in_training(own_tree, model, capsys):
+def test_evaluate_agrees_with_predict_and_says_what_was_in_training(own_tree, model, caplog):
     for number in range(3):
         (own_tree / f"sand/dots/{number}.png").rename(own_tree / f"sand/down/wrong-{number}.png")
     (own_tree / "ink/dots/0.png").unlink()
@@ -63,12 +68,22 @@ def test_evaluate_agrees_with_predict_and_says_what_was_in_training(own_tree, mo
     assert result["mean_accuracy"] == pytest.approx(np.mean(by_domain))
     assert result["balanced_accuracy"] == pytest.approx(np.mean(by_class))
     assert (result["worst_domain"], result["also_in_training"]) == ("sand", 47)
-    assert "47 of the 71 test images were also in training" in capsys.readouterr().err
+    assert "47 of the 71 test images were also in training" in caplog.text
 
 
 def test_images_that_only_the_encoder_saw_count_as_training(tree, run, tmp_path):
     model = dn2a.fit(tree, tmp_path / "model", encoder=run, classifier="knn", holdout="ink")
     assert dn2a.evaluate(model, tree, domain="ink")["also_in_training"] == 24
+
+
+def test_a_model_as_the_encoder_passes_on_what_it_saw(tree, tmp_path):
+    settings = {"pretrained": False, "image_size": 16}
+    first = dn2a.fit(tree, encoder="resnet_small", holdout=["night", "sand"], settings=settings)
+    dn2a.fit(tree, tmp_path / "second", encoder=first, holdout=["ink", "sand"])
+    third = dn2a.fit(tree, encoder=tmp_path / "second", holdout=["ink", "sand"])
+    seen = [dn2a.evaluate(third, tree, domain=name)["also_in_training"] for name in DOMAINS]
+    assert seen == [24, 24, 0]
+    assert not third.info["encoder_saw_sources"]
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
@@ -87,7 +102,7 @@ def test_a_prediction_never_depends_on_the_other_images(tree, model, monkeypatch
 def test_unknown_is_given_only_on_request(model, tmp_path):
     Image.new("RGB", (24, 24), "grey").save(tmp_path / "blank.png")
     loaded = dn2a.load(model)
-    loaded.head.familiar_above.fill_(0.99)
+    loaded.classifier.familiar_above.fill(0.99)
     assert loaded.predict(tmp_path)[0].label in CLASSES
     assert loaded.predict(tmp_path, unknown=True)[0].label == "unknown"
 
@@ -131,7 +146,7 @@ def test_suggest_then_fit_from_the_filled_in_manifest(own_tree, run, tmp_path):
 def test_onnx_agrees_from_the_image_file_onward(tree, run, tmp_path, monkeypatch, classifier):
     monkeypatch.setenv("DN2A_PRECISION", "float32")
     model = dn2a.fit(tree, tmp_path / "model", encoder=run, classifier=classifier)
-    model.head.temperature *= 10  # far from certainty, where differences show
+    model.classifier.temperature *= 10  # far from certainty, where differences show
     file = dn2a.export(model, tmp_path / "model.onnx")
     assert b"site-packages" not in file.read_bytes()
     session = onnxruntime.InferenceSession(file)
@@ -163,9 +178,9 @@ def test_a_failed_download_names_the_model_and_the_way_round(tree, tmp_path, mon
 def embedded(monkeypatch, tmp_path):
     """A fresh cache; lists the sizes of the batches that reach the encoder."""
     monkeypatch.setenv("DN2A_CACHE_DIR", str(tmp_path / "cache"))
-    sizes, original = [], embedding.Embedder.__call__
+    sizes, original = [], Embedder.__call__
     monkeypatch.setattr(
-        embedding.Embedder, "__call__", lambda self, x: sizes.append(len(x)) or original(self, x)
+        Embedder, "__call__", lambda self, x: sizes.append(len(x)) or original(self, x)
     )
     return sizes
 
@@ -179,17 +194,17 @@ def test_the_cache_goes_by_content_encoder_and_preprocessing(own_tree, model, em
     assert not np.array_equal(loaded.embed(folder)[0], first[0])
     assert embedded == [8, 1]
     next(loaded.encoder.parameters()).data += 0.01
-    loaded.embed(folder)
+    dn2a.embed(loaded, folder)
     loaded.encoder.spec = loaded.encoder.spec.model_copy(update={"resize": 20})
-    loaded.embed(folder)
+    dn2a.embed(loaded, folder)
     assert embedded == [8, 1, 8, 8]
 
 
-def test_a_damaged_cache_costs_only_time(tree, model, embedded, capsys):
+def test_a_damaged_cache_costs_only_time(tree, model, embedded, caplog):
     first = dn2a.load(model).embed(tree)
     Cache().path.write_bytes(b"rubbish" * 1000)
     np.testing.assert_array_equal(dn2a.load(model).embed(tree), first)
-    assert "without the cache" in capsys.readouterr().err
+    assert "without the cache" in caplog.text
 
 
 def test_the_cache_is_bounded_and_keeps_what_is_used(embedded, monkeypatch):
@@ -211,20 +226,12 @@ def test_processes_share_the_cache(embedded):
     assert sqlite3.connect(Cache().path).execute("PRAGMA integrity_check").fetchone() == ("ok",)
 
 
-def test_pillow_images_give_what_their_files_give(tree, model):
-    loaded, files = dn2a.load(model), [tree / "sand/dots/0.png", tree / "ink/down/1.png"]
-    np.testing.assert_array_equal(loaded.embed(map(Image.open, files)), loaded.embed(files))
-    assert loaded.predict(Image.open(files[0]))[0][1:] == loaded.predict(files[0])[0][1:]
-    with pytest.raises(DN2AError, match="fromarray"):
-        loaded.predict(np.zeros((1, 8, 8, 3), np.uint8))
-
-
 @pytest.mark.parametrize("classifier", ["propagate", "linear", "knn", "finetune"])
 def test_two_images_are_enough_to_fit_but_not_to_calibrate(tree, run, tmp_path, classifier):
     files = [tree / "ink/dots/0.png", tree / "ink/down/0.png"]
     rows = [f"{file},{file.parent.name}" for file in files]
     (tmp_path / "two.csv").write_text("\n".join(["path,label", *rows]))
-    options = {"encoder": run, "classifier": classifier, "settings": {"epochs": 2}}
+    options = {"encoder": run, "classifier": classifier, "settings": few_epochs(classifier)}
     model = dn2a.fit(tmp_path / "two.csv", tmp_path / "model", **options)
     assert [row.label for row in model.predict(files)] == ["dots", "down"]
     with pytest.raises(DN2AError, match="calibrated"):

@@ -1,9 +1,12 @@
+import numpy as np
 import pytest
 import reference
 import torch
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import normalize
 
 from dn2a import dual_neighbors
-from dn2a.neighbors import Search
+from dn2a.neighbors import Search, nearest
 
 
 def on_circle(*degrees):
@@ -62,6 +65,16 @@ def test_top_draws_among_the_best_ranked():
     torch.manual_seed(0)
     drawn = {as_pairs(dual_neighbors(z, domains, k=3, top=2))[0] for _ in range(60)}
     assert drawn == {(3, 1), (3, 2), (4, 1), (4, 2)}
+
+
+@pytest.mark.parametrize("kind", [np.asarray, torch.tensor])
+def test_the_search_matches_scikit_learn_on_arrays_and_tensors(kind):
+    z = normalize(np.random.default_rng(0).normal(size=(1500, 8)))
+    distances, expected = NearestNeighbors(n_neighbors=5, metric="cosine").fit(z).kneighbors()
+    rows = kind(np.arange(1500))
+    found = nearest(kind(z), kind(z), 5, groups=(rows, rows))
+    np.testing.assert_array_equal(found.indices, expected)
+    np.testing.assert_allclose(found.similarity, 1 - distances)
 
 
 def test_blocks_of_queries_agree_with_the_whole():

@@ -106,12 +106,12 @@ def test_training_on_from_a_finished_run(tree, run, tmp_path):
     assert set(longer.read_images().trained_on) == set(run.read_images().trained_on)
 
 
-def test_collapse_is_reported_in_the_first_epoch(tmp_path, capsys):
+def test_collapse_is_reported_in_the_first_epoch(tmp_path, caplog):
     (tmp_path / "data").mkdir()
     for number in range(16):
         Image.new("RGB", (16, 16 + number)).save(tmp_path / "data" / f"{number}.png")
     pretrain(tmp_path / "data", tmp_path / "run", epochs=1, method="simclr")
-    assert "collapsed" in capsys.readouterr().err
+    assert "collapsed" in caplog.text
 
 
 @pytest.mark.parametrize("backbone", ["resnet18", "test_vit", "test_convnext"])

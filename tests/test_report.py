@@ -6,7 +6,9 @@ import subprocess
 
 import numpy as np
 import pytest
+import tifffile
 from conftest import CLASSES, DOMAINS, picture, pretrain
+from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from test_faults import at_step
 
@@ -29,6 +31,7 @@ def test_the_report_on_a_model_gives_the_measured_accuracy(tree, model, tmp_path
     assert (tmp_path / "confusion.pdf").read_bytes().startswith(b"%PDF")
 
 
+@pytest.mark.usefixtures("as_command")
 def test_an_unfinished_run_on_images_without_labels(own_tree, tmp_path, monkeypatch):
     for file in own_tree.glob("*/*/*"):
         file.rename(file.parents[1] / f"{file.parent.name}{file.name}")
@@ -45,6 +48,17 @@ def test_an_unfinished_run_on_images_without_labels(own_tree, tmp_path, monkeypa
     assert [event.value for event in logged] == pytest.approx(
         [line["loss"] for line in run.metrics]
     )
+
+
+def test_deep_images_get_the_models_range_and_not_their_own(tree, model, tmp_path):
+    for file in tree.glob("*/*/*.png"):
+        deep = tmp_path / "deep" / file.relative_to(tree).with_suffix(".tif")
+        deep.parent.mkdir(parents=True, exist_ok=True)
+        tifffile.imwrite(deep, 30_000 + np.asarray(Image.open(file), np.uint16), photometric="rgb")
+    accuracy = dn2a.evaluate(model, tmp_path / "deep", domain="sand")["accuracy"]
+    page = dn2a.report(model, tmp_path / "r.html", data=tmp_path / "deep").read_text("utf-8")
+    assert accuracy < 70
+    assert f"unseen images of sand: {accuracy:.1f}%" in page
 
 
 def test_moved_data_is_asked_for(own_tree, run, tmp_path):

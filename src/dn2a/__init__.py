@@ -3,15 +3,14 @@
 Names are imported on first use, so that `dn2a --help` does not wait for torch.
 """
 
-import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from dn2a.api.demo import demo as demo
+    from dn2a._util.notices import verbose as verbose
     from dn2a.api.diagnose import diagnose as diagnose
-    from dn2a.api.download import download as download
     from dn2a.api.embed import embed as embed
     from dn2a.api.evaluate import evaluate as evaluate
     from dn2a.api.export import export as export
@@ -23,41 +22,45 @@ if TYPE_CHECKING:
     from dn2a.api.report import report as report
     from dn2a.api.search import search as search
     from dn2a.api.suggest import suggest as suggest
+    from dn2a.artifacts.model import Model as Model
+    from dn2a.artifacts.model import load as load
+    from dn2a.artifacts.run import Run as Run
     from dn2a.augment import StandardAugment as StandardAugment
     from dn2a.augment import StrongAugment as StrongAugment
+    from dn2a.benchmark.datasets.download import download as download
+    from dn2a.benchmark.demo import demo as demo
+    from dn2a.classify.estimator import DN2AClassifier as DN2AClassifier
     from dn2a.data.reading import read_data as read_data
     from dn2a.errors import DN2AError as DN2AError
     from dn2a.losses import DN2ALoss as DN2ALoss
-    from dn2a.model import Model as Model
-    from dn2a.model import load as load
     from dn2a.neighbors import dual_neighbors as dual_neighbors
-    from dn2a.protocols import benchmark as benchmark
-    from dn2a.run import Run as Run
 
-_VERBS = """
-    demo diagnose download embed evaluate export fit inspect predict pretrain preview report search
-    suggest
-"""
+_VERBS = "diagnose embed evaluate export fit inspect predict pretrain preview report search suggest"
 _MODULES = {
     **{verb: f"api.{verb}" for verb in _VERBS.split()},
-    "benchmark": "protocols",
+    "demo": "benchmark.demo",
+    "download": "benchmark.datasets.download",
+    "DN2AClassifier": "classify.estimator",
     "StandardAugment": "augment",
     "StrongAugment": "augment",
     "read_data": "data.reading",
     "DN2AError": "errors",
     "DN2ALoss": "losses",
-    "Model": "model",
-    "load": "model",
+    "Model": "artifacts.model",
+    "load": "artifacts.model",
+    "Run": "artifacts.run",
     "dual_neighbors": "neighbors",
-    "Run": "run",
+    "verbose": "_util.notices",
 }
-__all__ = sorted(_MODULES)
+__all__ = sorted([*_MODULES, "benchmark"])
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'dn2a' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"dn2a.{_MODULES[name]}"), name)
+    if name in _MODULES:
+        return getattr(importlib.import_module(f"dn2a.{_MODULES[name]}"), name)
+    if name[:1].isalpha() and name.isidentifier() and importlib.util.find_spec(f"dn2a.{name}"):
+        return importlib.import_module(f"dn2a.{name}")
+    raise AttributeError(f"module 'dn2a' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
+from dn2a._util.arrays import products, unit
 from dn2a.neighbors import Neighbors, dual_neighbors
 
 Selector = Callable[[Tensor], Neighbors]
@@ -16,8 +17,7 @@ _NEVER = -1e9  # a logit; finite, as it is multiplied by a target of zero
 
 
 def cosine_logits(queries: Tensor, keys: Tensor, temperature: float) -> Tensor:
-    with torch.autocast("cuda" if queries.is_cuda else "cpu", enabled=False):
-        return normalize(queries.float(), dim=1) @ normalize(keys.float(), dim=1).T / temperature
+    return products(unit(queries.float()), unit(keys.float())) / temperature
 
 
 def info_nce(
@@ -58,7 +58,7 @@ def graph_loss(features: Tensor, places: Tensor, domains: Tensor, temperature: f
 
     Args:
         features: 2B x W, first views first.
-        places: B x D, from `graph.places`.
+        places: B x D, from `graph_places.places`.
     """
     rows = torch.arange(len(places), device=places.device)
     itself, same_domain = rows[:, None] == rows, domains[:, None] == domains

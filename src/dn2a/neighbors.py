@@ -1,55 +1,77 @@
-"""Dual nearest neighbours: equations 4 to 7 of the paper.
+"""The nearest-neighbour search, and on it the dual neighbours: equations 4 to 7 of the paper.
 
-Shapes never depend on the values, nothing is read back to the host, and no gradient flows.
-Training, label propagation and the diagnostics all search through `Search`.
+It takes tensors or NumPy arrays. Shapes never depend on the values, and nothing is read back to
+the host, so it can run inside a training step.
 """
 
+import math
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
-from torch.nn.functional import normalize
+from dn2a._util.arrays import Array, largest, library, products, row_numbers, sums_by, unit
+
+_QUERIES_AT_ONCE = 1024
 
 
 class Neighbors(NamedTuple):
     """Per row: two row indices, and whether they count. A row not found points at itself."""
 
-    cross: Tensor
-    cycle: Tensor
-    found: Tensor
+    cross: Array
+    cycle: Array
+    found: Array
 
 
 class Ranked(NamedTuple):
     """Up to k rows per query, nearest first. Places beyond a small pool have similarity -inf."""
 
-    similarity: Tensor
-    indices: Tensor
+    similarity: Array
+    indices: Array
+
+    @classmethod
+    def of(cls, similarity: Array, k: int, barred: Array | None) -> "Ranked":
+        return cls(*largest(similarity, min(k, similarity.shape[1]), barred))
 
     @property
-    def valid(self) -> Tensor:
-        return self.similarity > -torch.inf
+    def valid(self) -> Array:
+        return self.similarity > -math.inf
 
     def places(self, start: int, stop: int) -> "Ranked":
         return Ranked(self.similarity[:, start:stop], self.indices[:, start:stop])
 
-    def also_in(self, other: "Ranked") -> Tensor:
+    def also_in(self, other: "Ranked") -> Array:
         """Which places hold a row that `other` lists too."""
         same = (self.indices[:, :, None] == other.indices[:, None, :]) & other.valid[:, None, :]
-        return same.any(dim=2) & self.valid
+        return same.any(2) & self.valid
 
 
-def centre_domains(z: Tensor, domains: Tensor) -> Tensor:
+def nearest(
+    queries: Array, pool: Array, k: int = 1, groups: tuple[Array, Array] | None = None
+) -> Ranked:
+    """Equation 4: each query's `k` nearest rows of the pool, all of unit length.
+
+    `groups` numbers the queries and the pool's rows; no query finds a row of its own group.
+    """
+    parts = []
+    for start in range(0, max(len(queries), 1), _QUERIES_AT_ONCE):
+        block = slice(start, start + _QUERIES_AT_ONCE)
+        barred = None if groups is None else groups[0][block, None] == groups[1]
+        parts.append(Ranked.of(products(queries[block], pool), k, barred))
+    return Ranked(*(library(pool).concatenate([part[n] for part in parts]) for n in (0, 1)))
+
+
+def centre_domains(z: Array, domains: Array) -> Array:
     """Unit-length rows with each domain's mean removed. A lone row loses the overall mean."""
-    z = normalize(z.float(), dim=1)
+    xp, z = library(z), unit(z)
     # Ranks number the domains without asking the host how many there are.
-    slots = torch.searchsorted(domains.sort().values, domains.contiguous())
-    counts = torch.zeros_like(z[:, :1]).index_add_(0, slots, torch.ones_like(z[:, :1]))[slots]
-    means = torch.zeros_like(z).index_add_(0, slots, z)[slots].div_(counts)
-    return normalize(z.sub_(torch.where(counts > 1, means, z.mean(dim=0))), dim=1)
+    slots = xp.searchsorted(domains[domains.argsort()], domains.ravel())
+    counts = sums_by(slots, xp.ones_like(z[:, :1]), len(z))[slots]
+    means = sums_by(slots, z, len(z))[slots]
+    means /= counts
+    z -= xp.where(counts > 1, means, z.mean(0))
+    return unit(z)
 
 
 class Search:
-    """Searches all N unit-length rows of `z` on behalf of some of them.
+    """Searches all N unit-length rows of `z`, within and across domains, for some of them.
 
     Args:
         z: N x D, float32.
@@ -59,40 +81,31 @@ class Search:
     """
 
     def __init__(
-        self, z: Tensor, domains: Tensor, rows: Tensor | None = None, groups: Tensor | None = None
+        self, z: Array, domains: Array, rows: Array | None = None, groups: Array | None = None
     ) -> None:
-        everyone = torch.arange(len(z), device=z.device)
-        groups = everyone if groups is None else groups
-        self.z = z
-        self.rows = everyone if rows is None else rows
+        self.z, self._xp = z, library(z)
+        self.rows = row_numbers(z) if rows is None else rows
+        groups = row_numbers(z) if groups is None else groups
         mates = groups[self.rows, None] == groups
         same_domain = domains[self.rows, None] == domains
         self._not_inside = ~same_domain | mates
         self._not_outside = same_domain | mates
-        self._own = self._similarity(self.rows)
+        self._own = products(z[self.rows], z)
 
-    def _similarity(self, rows: Tensor) -> Tensor:
-        with torch.autocast("cuda" if self.z.is_cuda else "cpu", enabled=False):
-            return self.z[rows] @ self.z.T
+    def _nearest(self, to: Array | None, barred: Array, k: int) -> Ranked:
+        return Ranked.of(self._own if to is None else products(self.z[to], self.z), k, barred)
 
-    def _nearest(self, to: Tensor | None, barred: Tensor, k: int) -> Ranked:
-        if to is None:
-            similarity = self._own.masked_fill(barred, -torch.inf)
-        else:
-            similarity = self._similarity(to).masked_fill_(barred, -torch.inf)
-        return Ranked(*similarity.topk(min(k, len(self.z)), dim=1))
-
-    def inside(self, k: int, to: Tensor | None = None) -> Ranked:
+    def inside(self, k: int, to: Array | None = None) -> Ranked:
         """N(., Q_in, k): the other rows of each query's domain nearest to it, or to rows `to`."""
         return self._nearest(to, self._not_inside, k)
 
-    def outside(self, k: int, to: Tensor | None = None) -> Ranked:
+    def outside(self, k: int, to: Array | None = None) -> Ranked:
         """N(., Q_cr, k): the same among the rows of all other domains."""
         return self._nearest(to, self._not_outside, k)
 
     def double_lock(
         self, k: int, inside: Ranked | None = None, top: int = 1
-    ) -> tuple[Tensor, Tensor]:
+    ) -> tuple[Array, Array]:
         """The cross-domain double-lock neighbour of each query, and whether it has one.
 
         `inside` spares a search that the caller has already made.
@@ -103,46 +116,54 @@ class Search:
         first = across.places(0, k)  # equation 5
         in_first = first.also_in(self.outside(k, to=mate.indices[:, 0]))
 
-        nearest = across.indices[:, :1]  # equation 6
+        closest = across.indices[:, 0]  # equation 6
         second = across.places(1, k + 1)
-        without_nearest = self._not_outside.scatter(1, nearest, True)
-        in_second = second.also_in(self._nearest(nearest[:, 0], without_nearest, k))
+        without_closest = self._not_outside | (closest[:, None] == row_numbers(self.z))
+        in_second = second.also_in(self._nearest(closest, without_closest, k))
 
-        in_second = in_second & ~in_first.any(dim=1, keepdim=True)  # equation 7
-        locked = torch.cat([in_first, in_second], dim=1) & mate.valid
-        return _pick(torch.cat([first.indices, second.indices], dim=1), locked, top), locked.any(
-            dim=1
-        )
+        in_second = in_second & ~in_first.any(1)[:, None]  # equation 7
+        locked = self._xp.concatenate([in_first, in_second], 1) & mate.valid
+        candidates = self._xp.concatenate([first.indices, second.indices], 1)
+        return _pick(candidates, locked, top), locked.any(1)
 
-    def compared(self, k: int) -> list[tuple[Tensor, Tensor]]:
-        """Figure 5a's three searches, each an index and a flag: in-domain, plain, double lock."""
-        inside = self.inside(1)
-        plain = [(ranked.indices[:, 0], ranked.valid[:, 0]) for ranked in (inside, self.outside(1))]
-        return [*plain, self.double_lock(k, inside)]
+    def compared(self, k: int, top: int = 1) -> dict[str, tuple[Array, Array]]:
+        """Figure 5a's three searches, each an index and a flag."""
+        inside, outside = self.inside(1), self.outside(1)
+        return {
+            "in_domain": (inside.indices[:, 0], inside.valid[:, 0]),
+            "plain": (outside.indices[:, 0], outside.valid[:, 0]),
+            "double_lock": self.double_lock(k, inside, top),
+        }
+
+    def with_cycle(self, cross: Array, found: Array, top: int = 1) -> Neighbors:
+        """Add the cycle neighbour: the row of the query's domain that is nearest to `cross`."""
+        back, where = self.inside(top, to=cross), self._xp.where
+        cycle = _pick(back.indices, back.valid, top)
+        return Neighbors(where(found, cross, self.rows), where(found, cycle, self.rows), found)
 
 
-def _pick(index: Tensor, allowed: Tensor, top: int) -> Tensor:
+def _pick(index: Array, allowed: Array, top: int) -> Array:
     """Per row, one of the first `top` allowed places, at random if there is a choice."""
-    score = (allowed & (allowed.cumsum(dim=1) <= top)).float()
+    score = 1.0 * (allowed & (allowed.cumsum(1) <= top))
     if top > 1:
-        score = score * (1 + torch.rand_like(score))
-    return index.gather(1, score.argmax(dim=1, keepdim=True))[:, 0]
+        score = score * (1 + library(score).rand_like(score))
+    return index[row_numbers(index), score.argmax(1)]
 
 
-def batch_search(z: Tensor, domains: Tensor, centre: bool) -> Search:
+def batch_search(z: Array, domains: Array, centre: bool) -> Search:
     """A search for all rows of a batch's embeddings, as they come from the network."""
     z = z.detach().float()
-    return Search(centre_domains(z, domains) if centre else normalize(z, dim=1), domains)
+    return Search(centre_domains(z, domains) if centre else unit(z), domains)
 
 
 def dual_neighbors(
-    z: Tensor, domains: Tensor, k: int = 1, *, centre: bool = False, top: int = 1
+    z: Array, domains: Array, k: int = 1, *, centre: bool = False, top: int = 1
 ) -> Neighbors:
     """Find each row's cross-domain double-lock neighbour and in-domain cycle neighbour.
 
     Args:
-        z: N x D embeddings, compared by cosine.
-        domains: N integers.
+        z: an N x D tensor of embeddings, compared by cosine. No gradient flows.
+        domains: a tensor of N integers.
         k: the lock's width. A wider lock finds more rows and is less precise.
         centre: subtract each domain's mean before searching.
         top: draw each neighbour from this many top-ranked ones (Table 7).
@@ -152,7 +173,4 @@ def dual_neighbors(
     if k < 1 or top < 1:
         raise ValueError("k and top must be at least 1")
     search = batch_search(z, domains.to(z.device), centre)
-    cross, found = search.double_lock(k, top=top)
-    back = search.inside(top, to=cross)
-    cycle = _pick(back.indices, back.valid, top)
-    return Neighbors(cross.where(found, search.rows), cycle.where(found, search.rows), found)
+    return search.with_cycle(*search.double_lock(k, top=top), top)

@@ -2,15 +2,15 @@
 
 import json
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from dn2a._util.files import PathLike
 from dn2a.errors import DN2AError, unknown
-from dn2a.files import PathLike
 
 Operation = Literal[
     "shear_x", "shear_y", "translate_x", "translate_y", "rotate",
@@ -49,6 +49,18 @@ class Checked(BaseModel):
             reason = first["msg"].removeprefix("Value error, ")
             raise DN2AError(f"bad setting {where}{reason}") from None
 
+    def unused(self) -> dict[str, str]:
+        """The settings that have no effect beside the others, each with the reason."""
+        return {}
+
+    def refusing_unused(self, given: Collection[str]) -> Self:
+        # All of them together are a saved run's or model's, and no request for any one.
+        if not set(given) >= type(self).model_fields.keys():
+            for name, reason in self.unused().items():
+                if name in given:
+                    raise DN2AError(f"the setting {name} is not used {reason}")
+        return self
+
 
 class PretrainSettings(Checked):
     """What every method shares; a method subclasses it to add its own. Defaults are the paper's."""
@@ -84,6 +96,18 @@ class PretrainSettings(Checked):
     weight_decay: float = Field(default=0.0, ge=0)
     temperature: float = Field(default=0.07, gt=0)
 
+    def unused(self) -> dict[str, str]:
+        idle = {}
+        if self.views != "standard":
+            idle["jitter"] = f"with {self.views} views"
+        if self.views != "strong":
+            idle |= dict.fromkeys(["operations_per_view", "edge_share"], f"with {self.views} views")
+        if self.views == "crop" and not self.keeps_colour:
+            idle["skip_operations"] = "with crop views"
+        if not (self.pretrained or self.weights or self.start_from):
+            idle |= dict.fromkeys(["frozen_share", "freeze_batch_norm"], "on random weights")
+        return idle
+
     @property
     def keeps_colour(self) -> bool:
         """Skipping `color` says that colour matters, so all that is blind to it is left out."""
@@ -106,6 +130,9 @@ class EncoderSettings(Checked):
     outlines: bool = False
     seed: Seed = 0
 
+    def of_encoder(self) -> dict[str, Any]:
+        return self.model_dump(include=set(EncoderSettings.model_fields))
+
 
 class FitSettings(EncoderSettings):
     """How a classifier is fitted on an encoder."""
@@ -119,6 +146,13 @@ class FitSettings(EncoderSettings):
     batch_size: int | None = Field(default=None, ge=2)
     learning_rate: float | None = Field(default=None, gt=0)
     flip: bool = True
+
+    def unused(self) -> dict[str, str]:
+        used = {"linear": ["solver"], "finetune": ["flip"]}.get(self.classifier, [])
+        if self.classifier == "finetune" or (self.classifier, self.solver) == ("linear", "sgd"):
+            used += ["epochs", "batch_size", "learning_rate"]
+        names = ("solver", "flip", "epochs", "batch_size", "learning_rate")
+        return {name: f"by the {self.classifier} classifier" for name in names if name not in used}
 
 
 def differences(saved: Mapping[str, Any], asked: Mapping[str, Any]) -> list[str]:

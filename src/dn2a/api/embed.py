@@ -8,26 +8,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dn2a import distributed
+from dn2a._util.files import PathLike, new_file, replacing
+from dn2a._util.notices import printable
+from dn2a._util.results import Columns, Tabular
 from dn2a.api.options import check_devices
-from dn2a.console import printable
-from dn2a.data.reading import Paths, list_images
-from dn2a.data.survey import Survey
-from dn2a.embedding import embed_files
-from dn2a.files import PathLike, new_file, replacing
-from dn2a.opening import EncoderName, open_encoder
+from dn2a.artifacts.encoders import EncoderName, open_encoder
+from dn2a.classify.workspace import Workspace
+from dn2a.data.reading import Images, list_images
 from dn2a.settings import EncoderSettings
 
 
-class Embeddings(NamedTuple):
-    """The readable files, and their N x D features."""
-
+class _Pair(NamedTuple):
     paths: list[str]
-    embeddings: NDArray[np.float32]
+    embeddings: NDArray[np.floating]
+
+
+class Embeddings(_Pair, Tabular):
+    """The readable images, and their N x D features."""
+
+    @property
+    def _columns(self) -> Columns:  # type: ignore[override]
+        return {"path": self.paths, "embedding": self.embeddings}
 
 
 def embed(
     encoder: EncoderName,
-    images: Paths,
+    images: Images,
     out: PathLike | None = None,
     *,
     devices: int = 1,
@@ -35,21 +41,17 @@ def embed(
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> Embeddings:
-    """Embed files, folders or a manifest with a run, a model or a timm name.
+    """Embed images with a run, a model or a timm name.
 
     `out`, if given, is an `.npz` or `.parquet` file.
     """
     check_devices(devices)
     path = None if out is None else new_file(out, overwrite, ".npz", ".parquet")
-    paths = list_images(images, columns)
+    table = list_images(images, columns)
     with distributed.joined():
-        opened = open_encoder(encoder, EncoderSettings.from_values(settings or {}))
-        files = Survey.of(paths)
-        if opened.is_published:
-            opened.encoder.adopt_intensity(files.intensity)
-        features = embed_files(opened.encoder, files, devices).numpy()
-        files.report_unreadable()
-        result = Embeddings(files.paths[files.readable].tolist(), features[files.readable])
+        named = open_encoder(encoder, EncoderSettings.from_values(settings or {}))
+        done = Workspace.open(table, named.encoder, sets_range=named.is_published, devices=devices)
+        result = Embeddings(done.table.paths.tolist(), done.features)
         if path and distributed.rank() == 0:
             _write(path, result)
     return result

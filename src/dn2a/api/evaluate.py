@@ -1,21 +1,17 @@
 """`evaluate`: a model's accuracy on labelled images."""
 
-from typing import Any
-
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
+from dn2a._util.files import PathLike
+from dn2a._util.notices import notice, warn
+from dn2a._util.results import Summary, columns_of
 from dn2a.api.options import Names, as_names
-from dn2a.console import notice
-from dn2a.data.dataset import Dataset, codes
+from dn2a.artifacts.model import Model, load
+from dn2a.classify.workspace import Workspace
 from dn2a.data.reading import Data, read_data
-from dn2a.data.survey import Survey
-from dn2a.embedding import embed_files
+from dn2a.data.table import Table, codes
 from dn2a.errors import DN2AError, some, unknown
-from dn2a.files import PathLike
-from dn2a.model import Model
-from dn2a.opening import open_model
 
 _SPLITS = ("train", "val", "test", "all")
 
@@ -27,7 +23,7 @@ def evaluate(
     domain: Names = None,
     split: str | None = None,
     adapt: bool = False,
-) -> dict[str, Any]:
+) -> Summary:
     """Accuracy in percent: over all images, and by domain and class.
 
     Args:
@@ -36,14 +32,12 @@ def evaluate(
             and otherwise all its images.
         adapt: centre on each tested domain. That uses its images, so it is adaptation.
     """
-    tested = _select(read_data(data), as_names(domain), split)
-    model, files = open_model(model), Survey.of(tested.paths)
-    features = embed_files(model.encoder, files)
-    files.report_unreadable()
-    tested, features = tested[files.readable], features[torch.from_numpy(files.readable)]
+    given, model = _select(read_data(data), as_names(domain), split), load(model)
+    workspace = Workspace.open(given, model.encoder)
+    tested, features = workspace.table, workspace.features
     for name in set(tested.domains) if adapt else ():
         features[tested.domains == name] = model.adapted(features[tested.domains == name])
-    right = model.head.logits(features).argmax(dim=1).numpy() == codes(tested.labels, model.classes)
+    right = model.classifier.predict(features) == codes(tested.labels, model.classes)
 
     if strangers := sorted(set(tested.labels) - set(model.classes)):
         if len(strangers) == len(tested.classes):
@@ -51,16 +45,14 @@ def evaluate(
                 f"the model knows none of the classes {some(strangers)}; "
                 f"it has {some(model.classes)}"
             )
-        notice(
-            f"Note: the model lacks the classes {some(strangers)}; their images count as errors."
-        )
-    if seen := int(np.isin(files.digests[files.readable], model.seen.digests).sum()):
-        notice(
+        warn(f"Note: the model lacks the classes {some(strangers)}; their images count as errors.")
+    if seen := int(np.isin(workspace.images.digests, model.seen.digests).sum()):
+        warn(
             f"Warning: {seen:,} of the {len(tested):,} test images were also in training, "
             "so this is not the accuracy on unseen images."
         )
     domains, classes = _accuracy_by(tested.domains, right), _accuracy_by(tested.labels, right)
-    return {
+    figures = {
         "accuracy": 100 * float(right.mean()),
         "mean_accuracy": float(np.mean(list(domains.values()))),
         "balanced_accuracy": float(np.mean(list(classes.values()))),
@@ -70,11 +62,15 @@ def evaluate(
         "images": len(tested),
         "also_in_training": seen,
         "adapted": adapt,
-        "unreadable": files.paths[~files.readable].tolist(),
+        "unreadable": sorted(set(given.paths) - set(tested.paths)),
     }
+    rows = [("all", "", figures["accuracy"])]
+    rows += [("domain", *pair) for pair in domains.items()]
+    rows += [("class", *pair) for pair in classes.items()]
+    return Summary(figures).shown_as(columns_of(("by", "name", "accuracy"), rows))
 
 
-def _select(data: Dataset, domains: tuple[str, ...], split: str | None) -> Dataset:
+def _select(data: Table, domains: tuple[str, ...], split: str | None) -> Table:
     if split is not None and split not in _SPLITS:
         raise unknown("split", split, _SPLITS)
     if domains:

@@ -1,30 +1,28 @@
 """`inspect`: what a folder or manifest holds, as the other commands will read it."""
 
 from collections import Counter
-from typing import Any
 
 import numpy as np
 
-from dn2a.data.dataset import counts
+from dn2a._util.results import Summary, columns_of
+from dn2a.data.image_set import ImageSet
 from dn2a.data.reading import Data, read_data
-from dn2a.data.survey import Survey
+from dn2a.data.table import counts
 
 
-def inspect(data: Data) -> dict[str, Any]:
+def inspect(data: Data) -> Summary:
     """Count the readable images by domain, class and split; list unreadable files and duplicates.
 
     Duplicates are files with the same bytes in different domains, splits or classes.
     """
     data = read_data(data)
-    files = Survey.of(data.paths)
-    sound = files.readable
-    files.problems[sound] = files[sound].decoding_problems(files.intensity)
+    files = ImageSet.examine(data.images)
+    files.check(files.intensity)
     bad, data, digests = files[~files.readable], data[files.readable], files.digests[files.readable]
 
     table: dict[str, dict[str, int]] = {domain: {} for domain in counts(data.domains)}
-    for (domain, label), count in sorted(
-        Counter(zip(data.domains, data.labels, strict=True)).items()
-    ):
+    cells = [(*cell, n) for cell, n in Counter(zip(data.domains, data.labels, strict=True)).items()]
+    for domain, label, count in sorted(cells):
         table[domain][label] = count
 
     copies: dict[int, list[int]] = {}
@@ -36,15 +34,16 @@ def inspect(data: Data) -> dict[str, Any]:
         for same in (data[rows] for rows in copies.values())
         if max(len(set(same.domains)), len(set(same.splits)), len(same.classes)) > 1
     ]
-    return {
+    figures = {
         "images": len(data),
         "labelled": int(data.labelled.sum()),
         "domains": counts(data.domains),
         "classes": counts(data.labels),
         "splits": counts(data.splits),
         "table": table,
-        "unreadable": bad.paths.tolist(),
+        "unreadable": [str(image) for image in bad.sources],
         "reasons": bad.problems.tolist(),
         "duplicates": duplicates,
         "intensity": files.intensity,
     }
+    return Summary(figures).shown_as(columns_of(("domain", "label", "images"), sorted(cells)))

@@ -3,13 +3,15 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from dn2a.data.table import as_text
 from dn2a.errors import DN2AError
 
 Names = str | Iterable[str] | None
 
 
 def as_names(names: Names) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(sorted(set(names or ())))
+    several = isinstance(names, Iterable) and not isinstance(names, str)
+    return tuple(sorted(set(map(as_text, names if several else [names])) - {""}))  # type: ignore[arg-type]
 
 
 def overrides(settings: Mapping[str, Any] | None, **options: Any) -> dict[str, Any]:

@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 
 from dn2a import distributed
+from dn2a._util.files import PathLike, new_file
+from dn2a._util.results import Listing
 from dn2a.api.options import check_devices
+from dn2a.artifacts.model import Model, Prediction, load
 from dn2a.data.manifest import write_csv
-from dn2a.data.reading import Paths
-from dn2a.files import PathLike, new_file
-from dn2a.model import Model, Prediction
-from dn2a.opening import open_model
+from dn2a.data.reading import Images
 
 
 def predict(
     model: PathLike | Model,
-    images: Paths,
+    images: Images,
     out: PathLike | None = None,
     *,
     unknown: bool = False,
@@ -21,12 +21,12 @@ def predict(
     devices: int = 1,
     columns: Mapping[str, str] | None = None,
     overwrite: bool = False,
-) -> list[Prediction]:
+) -> Listing[Prediction]:
     """`Model.predict`, also written to the CSV file `out` if that is given."""
     check_devices(devices)
     path = None if out is None else new_file(out, overwrite, ".csv")
     with distributed.joined():
-        predictions = open_model(model).predict(
+        predictions = load(model).predict(
             images, unknown=unknown, adapt=adapt, devices=devices, columns=columns
         )
         if path and distributed.rank() == 0:

@@ -6,15 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from dn2a import distributed
+from dn2a._util.files import PathLike
 from dn2a.api.options import Names, as_names, check_devices, overrides
+from dn2a.artifacts.run import Run
+from dn2a.artifacts.run_setup import prepare_run, train
 from dn2a.data.reading import Data, read_data
+from dn2a.distributed.launcher import launch
 from dn2a.errors import DN2AError
-from dn2a.files import PathLike
-from dn2a.launcher import launch
 from dn2a.methods import resolve_settings
-from dn2a.run import Run
-from dn2a.training.loop import train
-from dn2a.training.prepare import prepare_run
 
 
 def pretrain(
@@ -34,7 +33,7 @@ def pretrain(
     """Train an encoder on the source domains, without labels. The same call again resumes.
 
     Args:
-        data: a folder `domain/class/image` or a manifest.
+        data: folders `domain/class/image`, manifests, or anything else that `read_data` takes.
         out: the run's folder.
         recipe: `adapt`, `adapt-dinov2`, `small`, `paper`, `best` or a TOML file.
         method: `dn2a` by default; another built-in one, or `module:Class`.
@@ -48,7 +47,7 @@ def pretrain(
     if tensorboard and not find_spec("tensorboard"):
         raise DN2AError("--tensorboard needs: pip install tensorboard")
     asked = overrides(settings, method=method, holdout=as_names(holdout), epochs=epochs, seed=seed)
-    resolved, run = resolve_settings(recipe, asked), Run(Path(out))
+    resolved, run = resolve_settings(recipe, asked).refusing_unused(asked), Run(Path(out))
     with distributed.joined():
         if distributed.rank() == 0:
             prepare_run(run, read_data(data), resolved, overwrite)

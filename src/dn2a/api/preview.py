@@ -4,18 +4,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
+from dn2a._util.files import PathLike, new_file, replacing
+from dn2a._util.hardware import seeded
 from dn2a.augment import views_for
+from dn2a.data.image_set import ImageSet
 from dn2a.data.reading import Data, read_data
-from dn2a.data.sheets import decode_stack, grid
-from dn2a.data.splits import spread_sample
+from dn2a.data.sampling import spread_sample
 from dn2a.data.store import store_side
-from dn2a.data.survey import Survey
-from dn2a.files import PathLike, new_file, replacing
-from dn2a.hardware import seeded
 from dn2a.methods import resolve_settings
-from dn2a.networks.outlines import as_drawing
+from dn2a.reporting.sheets import grid, views_as_seen
 
 _IMAGES, _VIEWS = 8, 8
 
@@ -32,14 +32,16 @@ def preview(
     """Draw images from all domains, each in a row with views of it, as a PNG or JPEG file."""
     path = new_file(out, overwrite, ".png", ".jpg")
     resolved = resolve_settings(recipe, {**(settings or {}), "method": method})
+    resolved.refusing_unused(settings or ())
     data = read_data(data)
-    files = Survey.of(data.paths[spread_sample(data, 200)])  # enough to find the intensity range
-    files.report_unreadable()
+    sample = ImageSet.examine(data.images[spread_sample(data, 200)])  # enough to find the range
+    sample.report_unreadable()
     side = store_side(resolved.image_size, resolved.view_scale)
-    images = decode_stack(files.paths[files.readable][:_IMAGES], side, files.intensity)
+    shown = sample[np.flatnonzero(sample.readable)[:_IMAGES]]
+    images = torch.from_numpy(shown.pixels(side, sample.intensity))
+    augment = views_for(resolved, resolved.view_scale)
     with seeded(resolved.seed):
-        drawn = [views_for(resolved, resolved.view_scale)(images) for _ in range(_VIEWS)]
-    views = torch.stack([as_drawing(v) if resolved.encoder.outlines else v for v in drawn], dim=1)
+        views = views_as_seen(augment, images, _VIEWS, resolved.encoder.outlines)
     with replacing(path) as aside:
         grid([[image, *own] for image, own in zip(images, views, strict=True)]).save(aside)
     return path

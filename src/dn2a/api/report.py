@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from dn2a.api.diagnose import measure
+from dn2a._util.files import PathLike, new_file, write_bytes
+from dn2a.artifacts.encoders import EncoderName
 from dn2a.data.reading import Data
 from dn2a.errors import unknown
-from dn2a.files import PathLike, new_file, write_bytes
-from dn2a.opening import EncoderName
 from dn2a.reporting import page
-from dn2a.subject import Subject
+from dn2a.reporting.measurements import measure
+from dn2a.reporting.sample import Sample
 
 
 def report(
@@ -29,8 +29,8 @@ def report(
     path = new_file(out, overwrite, ".html")
     if figure_format not in ("png", "pdf"):
         raise unknown("figure format", figure_format, ("png", "pdf"))
-    subject = Subject.open(encoder, data)
-    html, charts = page.build(subject, measure(subject))
+    sample = Sample(encoder, data)
+    html, charts = page.build(sample, measure(sample))
     if figures is not None:
         suffix = f".{figure_format}"
         files = [

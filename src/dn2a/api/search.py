@@ -1,37 +1,27 @@
 """`search`: an image's nearest images in each domain."""
 
-from pathlib import Path
-from typing import Any
-
-import numpy as np
-from torch.nn.functional import normalize
-
-from dn2a.data.reading import Data, read_data
-from dn2a.data.survey import Survey
-from dn2a.embedding import embed_files
+from dn2a._util.results import Summary, columns_of
+from dn2a.artifacts.encoders import EncoderName, open_encoder
+from dn2a.classify.workspace import Workspace
+from dn2a.data.reading import Data, Images, list_images, read_data
 from dn2a.errors import DN2AError
-from dn2a.files import PathLike
-from dn2a.opening import EncoderName, open_encoder
 
 
-def search(
-    encoder: EncoderName, image: PathLike, data: Data, *, count: int = 5
-) -> dict[str, list[dict[str, Any]]]:
+def search(encoder: EncoderName, image: Images, data: Data, *, count: int = 5) -> Summary:
     """For each domain, the `count` images nearest by cosine: `path`, `label` and `similarity`."""
     if count < 1:
         raise DN2AError("--count must be at least 1")
-    if not Path(image).is_file():
-        raise DN2AError(f"no such image: {image}")
-    query, data, opened = Survey.of([str(image)]), read_data(data), open_encoder(encoder)
-    query.report_unreadable()
-    data, _, features = opened.embed(data)
-    wanted = normalize(embed_files(opened.encoder, query)[0], dim=0)
-    query.report_unreadable()
-    similarity = (normalize(features, dim=1) @ wanted).numpy()
-
-    found: dict[str, list[dict[str, Any]]] = {domain: [] for domain in sorted(set(data.domains))}
-    for row in np.argsort(-similarity, kind="stable"):
-        if len(nearest := found[data.domains[row]]) < count:
-            match = {"path": data.paths[row], "label": data.labels[row]}
-            nearest.append({**match, "similarity": float(similarity[row])})
-    return found
+    query, table, named = list_images(image), read_data(data), open_encoder(encoder)
+    if len(query) > 1:
+        raise DN2AError(f"search takes one image, not {len(query):,}")
+    workspace = Workspace.open(table, named.encoder, sets_range=named.is_published)
+    (wanted,), table = Workspace.open(query, workspace.encoder).features, workspace.table
+    found = {
+        domain: [
+            {"path": table.paths[row], "label": table.labels[row], "similarity": float(similarity)}
+            for similarity, row in zip(*nearest, strict=True)
+        ]
+        for domain, nearest in workspace.nearest_by_domain(wanted, count).items()
+    }
+    rows = ((domain, *match.values()) for domain, own in found.items() for match in own)
+    return Summary(found).shown_as(columns_of(("domain", "path", "label", "similarity"), rows))

@@ -1,21 +1,20 @@
 """`suggest`: the images most worth labelling."""
 
-import os
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
-import torch
-
+from dn2a._util.files import PathLike, new_file, replacing
+from dn2a._util.notices import warn
+from dn2a._util.results import Listing
 from dn2a.api.options import Names, as_names, overrides
-from dn2a.classifiers.choose import choose
-from dn2a.console import notice
-from dn2a.data.dataset import codes
+from dn2a.artifacts.encoders import EncoderName, open_encoder
+from dn2a.classify.workspace import Workspace
 from dn2a.data.manifest import write_csv
-from dn2a.data.reading import Data, Paths, read_data
-from dn2a.data.sheets import contact_sheet
+from dn2a.data.reading import Data, Labels, read_data
+from dn2a.data.sources import relative
 from dn2a.errors import DN2AError
-from dn2a.files import PathLike, new_file, replacing
-from dn2a.opening import EncoderName, open_encoder
+from dn2a.reporting.sheets import contact_sheet
 from dn2a.settings import EncoderSettings
 
 MAX_COUNT = 5000
@@ -27,16 +26,18 @@ def suggest(
     out: PathLike | None = None,
     *,
     encoder: EncoderName | None = None,
-    labels: Paths = (),
+    labels: Labels = (),
+    domain: Names = None,
     holdout: Names = None,
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
-) -> list[str]:
+) -> Listing[str]:
     """The paths of `count` unlabelled source images to label next, best first.
 
     `out` becomes a manifest with a blank `label` column, and a contact sheet goes beside it as a
     JPEG file. Where every image has a label, the choice is made as if none had.
+    `domain` keeps to those domains. As a data frame, the result has each image's `row` in `data`.
     """
     if not 1 <= count <= MAX_COUNT:
         raise DN2AError(f"--count must be from 1 to {MAX_COUNT:,}")
@@ -45,26 +46,22 @@ def suggest(
         sheet = new_file(manifest.with_suffix(".jpg"), overwrite, ".jpg")
     asked = EncoderSettings.from_values(overrides(settings, seed=seed))
     sources = read_data(data, labels=labels).sources(as_names(holdout))
-    opened = open_encoder(encoder, asked)
-    sources, _, features = opened.embed(sources[sources.splits == "train"])
-
-    labelled = torch.from_numpy(sources.labelled)
-    if labelled.all():
-        notice("Every image has a label already; choosing as if none had.")
-        labelled = ~labelled
-    domains = torch.from_numpy(codes(sources.domains))
-    chosen = sources[choose(features, domains, labelled, count, asked.seed).numpy()]
-    if not len(chosen):
+    sources = sources[
+        (sources.splits == "train") & sources.in_domains(as_names(domain) or sources.domains)
+    ]
+    workspace = Workspace.open(sources, open_encoder(encoder, asked).encoder, sets_range=True)
+    chosen = workspace[workspace.suggest(count, asked.seed)]
+    table = chosen.table
+    if not len(table):
         raise DN2AError("every unlabelled image is a near-duplicate of a labelled one")
-    if len(chosen) < count:
-        notice(f"There are only {len(chosen):,} distinct unlabelled images.")
+    if len(table) < count:
+        warn(f"There are only {len(table):,} distinct unlabelled images.")
 
     if out is not None:
         with replacing(sheet) as aside:
-            contact_sheet(chosen.paths, opened.encoder.spec.intensity).save(aside, quality=88)
-        pairs = enumerate(zip(chosen.paths, chosen.domains, strict=True), start=1)
-        rows = (
-            (os.path.relpath(path, manifest.parent), domain, "", n) for n, (path, domain) in pairs
-        )
+            contact_sheet(chosen.images, chosen.encoder.spec.intensity).save(aside, quality=88)
+        paths = (relative(image, manifest.parent) for image in table.images)
+        rows = zip(paths, table.domains, itertools.repeat(""), itertools.count(1))
         write_csv(manifest, ("path", "domain", "label", "number"), rows)
-    return list(chosen.paths)
+    columns = {"path": table.paths, "domain": table.domains, "row": table.numbers}
+    return Listing(table.paths).shown_as(columns)

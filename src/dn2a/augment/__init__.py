@@ -11,12 +11,12 @@ __all__ = ["StandardAugment", "StrongAugment", "Views", "views_for"]
 def views_for(settings: PretrainSettings, scale: float = 1.0) -> Views:
     """The augmentation that a run's settings ask for, at `scale` times the encoder's size."""
     size = max(round(scale * settings.image_size), 16)
-    area, flip = settings.min_crop_area, settings.flip
+    area, flip, skip = settings.min_crop_area, settings.flip, settings.skip_operations
     if settings.views == "crop":
         return Views(size, min_area=area, flip=flip)
     if settings.views == "standard":
-        return StandardAugment(size, min_area=area, flip=flip, jitter=settings.jitter)
-    operations = [name for name in OPERATIONS if name not in settings.skip_operations]
+        return StandardAugment(size, min_area=area, flip=flip, jitter=settings.jitter, skip=skip)
+    operations = [name for name in OPERATIONS if name not in skip]
     return StrongAugment(
         size,
         min_area=area,

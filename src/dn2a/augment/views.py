@@ -5,8 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from dn2a._util.hardware import single_core_threads
 from dn2a.augment.geometry import CROP_NOISE, crop_boxes, resized_crop
-from dn2a.hardware import single_core_threads
 
 _PIXELS_A_THREAD = 2**19
 
@@ -35,9 +35,8 @@ def apply_where(
     for rows in chosen.nonzero()[:, 0].split(_piece(images)):
         if len(rows):
             arguments = (tensor.index_select(0, rows) for tensor in (images, *parameters))
-            images.numpy()[rows.numpy()] = operation(
-                *arguments
-            ).numpy()  # copies whole images at once
+            # NumPy copies whole images at once.
+            images.numpy()[rows.numpy()] = operation(*arguments).numpy()
     return images
 
 

@@ -4,14 +4,17 @@ import sys
 
 import typer
 
-from dn2a.cli.commands import app
+from dn2a._util.notices import printable
+from dn2a._util.process import owning_the_process
+from dn2a.cli.app import app
 from dn2a.errors import DN2AError
 
 
 def main() -> None:
     """Run the command. A mistake ends in one line on standard error and a non-zero status."""
     try:
-        status = app(prog_name="dn2a", args=sys.argv[1:] or ["--help"], standalone_mode=False)
+        with owning_the_process():
+            status = app(prog_name="dn2a", args=sys.argv[1:] or ["--help"], standalone_mode=False)
     except (KeyboardInterrupt, typer.Abort):
         status = 130
     except DN2AError as error:
@@ -35,7 +38,5 @@ def _is_allocation_failure(error: Exception) -> bool:
 
 
 def _fail(message: str, status: int = 1) -> int:
-    from dn2a.console import printable
-
     print(f"dn2a: {printable(' '.join(message.split()))}", file=sys.stderr)
     return status

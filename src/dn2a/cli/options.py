@@ -1,18 +1,15 @@
 """The arguments and options that several commands share."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import dn2a
 from dn2a.errors import DN2AError
 
-if TYPE_CHECKING:
-    from dn2a.data.dataset import Dataset
-
 Many = list[str] | None
 
-Data = Annotated[str, Argument(help="A folder domain/class/image, or a manifest.")]
+Data = Annotated[list[str], Argument(help="Folders domain/class/image, or manifests.")]
 Images = Annotated[list[str], Argument(help="Files, folders (searched in depth) or a manifest.")]
 Model = Annotated[str, Argument(help="The folder that fit wrote.")]
 Encoder = Annotated[str, Argument(help="A run, a model or a timm name.")]
@@ -33,7 +30,7 @@ Recipe = Annotated[
 ]
 Method = Annotated[str | None, Option(metavar="NAME", help="dn2a (default), simclr or another.")]
 OtherData = Annotated[
-    str | None, Option("--data", metavar="DATA", help="By default, the images it was trained on.")
+    Many, Option("--data", metavar="DATA", help="By default, the images it was trained on.")
 ]
 Epochs = Annotated[int | None, Option(help="Overrides the recipe's.")]
 Seed = Annotated[int | None, Option(help="0 by default.")]
@@ -45,7 +42,7 @@ EncoderName = Annotated[
 ]
 
 
-def pairs(arguments: Many) -> dict[str, str]:
+def _pairs(arguments: Many) -> dict[str, str]:
     """Split the KEY=VALUE arguments of a repeated option."""
     parsed = {}
     for argument in arguments or ():
@@ -56,5 +53,15 @@ def pairs(arguments: Many) -> dict[str, str]:
     return parsed
 
 
-def read(data: str, layout: str | None, column: Many, labels: Many = None) -> "Dataset":
-    return dn2a.read_data(data, layout=layout, columns=pairs(column), labels=labels or ())
+def for_python(arguments: dict[str, Any]) -> dict[str, Any]:
+    """A command's arguments, as the function of the same name takes them."""
+    taken = {name: value for name, value in arguments.items() if name != "json"}
+    if "settings" in taken:
+        taken["settings"] = _pairs(taken["settings"])
+    if "layout" in taken:  # the command reads DATA
+        reading = {"layout": taken.pop("layout"), "labels": taken.pop("labels", None)}
+        columns = _pairs(taken.pop("column"))
+        taken["data"] = taken["data"] and dn2a.read_data(taken["data"], columns=columns, **reading)
+    elif "column" in taken:
+        taken["columns"] = _pairs(taken.pop("column"))
+    return taken

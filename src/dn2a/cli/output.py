@@ -6,13 +6,13 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from dn2a._util.notices import is_first_process, printable
+
 _MAX_ROWS, _MAX_COLUMNS = 40, 12
 
 
 def say(line: str = "") -> None:
-    from dn2a.console import printable
-
-    if os.environ.get("RANK", "0") == "0":
+    if is_first_process():
         encoding = sys.stdout.encoding or "utf-8"
         print(printable(line).encode(encoding, "backslashreplace").decode(encoding))
 
@@ -71,17 +71,6 @@ def inspection(result: dict[str, Any]) -> None:
             _table([f"{title}: {len(lines):,}"], ([line] for line in lines))
 
 
-def fitted(info: dict[str, Any], out: str) -> None:
-    from dn2a.model import in_words
-
-    say(
-        f"Fitted {info['classifier']} on {info['encoder']}: {len(info['classes']):,} classes, "
-        f"{sum(info['labels'].values()):,} labels, {sum(info['sources'].values()):,} images."
-    )
-    say(in_words(info["estimate"]))
-    say(f"The model is in {out}.")
-
-
 def evaluation(result: dict[str, Any]) -> None:
     adapted = ", adapted to them" if result["adapted"] else ""
     say(f"Accuracy {result['accuracy']:.1f}% on {result['images']:,} images{adapted}")
@@ -136,7 +125,7 @@ def jobs(result: dict[str, Any]) -> None:
 
 
 def tables(results: dict[str, Any]) -> None:
-    from dn2a.protocols.tables import markdown
+    from dn2a.benchmark.tables import markdown
 
     for line in markdown(results).splitlines():
         say(line)

@@ -1,1 +1,1 @@
-"""From folders and manifests to uint8 pixels."""
+"""From folders, manifests, frames and images in memory to a table and uint8 pixels."""

@@ -4,8 +4,8 @@ import os
 from collections import deque
 from pathlib import Path
 
-from dn2a.console import notice
-from dn2a.data.dataset import SPLITS, Row
+from dn2a._util.notices import warn
+from dn2a.data.table import SPLITS, Row
 from dn2a.errors import DN2AError, some, unknown
 
 _DECODED = "jpg jpeg jpe jfif png apng webp bmp gif tif tiff ppm pgm pbm jp2 avif"
@@ -52,7 +52,7 @@ def read_folder(root: Path, layout: str | None) -> list[Row]:
 
     loose = [parts[0] for parts in found if len(parts) == 1]
     if levels[0] == "domain" and 0 < len(loose) < len(found):
-        notice(f"Left out, because they are in no domain's folder: {some(loose)}")
+        warn(f"Left out, because they are in no domain's folder: {some(loose)}")
         found = [parts for parts in found if len(parts) > 1]
     rows, prefix = [], str(root)
     for parts in found:
@@ -87,7 +87,7 @@ def _refuse_other_layouts(root: Path, found: list[tuple[str, ...]]) -> None:
         )
     if depth == 1:
         names = {parts[0] for parts in found if len(parts) > 1}
-        notice(
+        warn(
             f"Reading {some(sorted(names))} as domains of unlabelled images. "
             "If they are classes, pass --layout class."
         )

@@ -1,120 +1,188 @@
-"""The two kinds of argument that name images: DATA and IMAGES."""
+"""Whatever a user gives as DATA or IMAGES, as a table."""
 
 import os
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from PIL import Image, ImageOps
-
+from dn2a._util.notices import notice, warn
 from dn2a.data import manifest
-from dn2a.data.dataset import Dataset, Row
-from dn2a.data.folders import find_images, read_folder
-from dn2a.errors import DN2AError
-from dn2a.files import PathLike
+from dn2a.data.folders import SUFFIXES, find_images, read_folder
+from dn2a.data.frames import Renamed, is_frame, read_frame
+from dn2a.data.sources import identity, is_image, is_path, source_of
+from dn2a.data.table import Row, Table, as_label, as_text, merged
+from dn2a.errors import DN2AError, some
 
-Data = PathLike | Dataset
-Paths = PathLike | Iterable[PathLike]
-Images = Paths | Image.Image | Iterable[Image.Image]
-
-
-def as_paths(paths: Paths) -> list[Path]:
-    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(p) for p in paths]
-
-
-def _is_manifest(path: Path) -> bool:
-    return path.is_file() and path.suffix.lower() in manifest.SUFFIXES
+Data = Any  # a folder, a manifest, a frame, a data set, pairs, a `Table`, or several of these
+Images = Any  # the same, or one or many paths, bytes, Pillow images, arrays or tensors
+Labels = Any  # manifests, frames, or mappings from an image's path or number to its class
 
 
 def read_data(
-    data: Data,
-    *,
-    labels: Paths = (),
-    layout: str | None = None,
-    columns: Mapping[str, str] | None = None,
-) -> Dataset:
-    """Read a folder or a manifest. Every verb takes the result in place of a path.
+    data: Data, *, labels: Labels = (), layout: str | None = None, columns: Renamed = None
+) -> Table:
+    """Read images with their domains and labels. Every verb takes the result in place of `data`.
 
     Args:
-        data: a folder `domain/class/image`, or a manifest.
-        labels: manifests whose labels are added to the images of `data`.
-        layout: the folder's levels where they are others, such as `split/class`.
-        columns: the manifests' names for our columns, such as `{"path": "file"}`.
+        data: a folder `domain/class/image`, a manifest, a data frame or Arrow table with the same
+            columns, a Hugging Face data set, (image, label) pairs, or a list of any of these.
+        labels: manifests, frames, or mappings from an image's path or number to its class. They
+            add to the labels of `data`; the later wins.
+        layout: the folders' levels where they are others, such as `split/class`.
+        columns: the tables' names for our columns, such as `{"path": "file"}`.
     """
-    label_files = as_paths(labels)
-    if isinstance(data, Dataset):
-        if label_files or layout or columns:
-            raise DN2AError("give labels, layout and columns to the call that reads the path")
+    additions = (
+        list(labels) if isinstance(labels, list | tuple) else [labels] * (labels is not None)
+    )
+    if isinstance(data, Table) and not additions:
+        if layout or columns:
+            raise DN2AError("give layout and columns to the call that reads the data")
         return data
-    path = Path(data)
-    if path.is_dir():
-        rows = read_folder(path, layout)
-    elif _is_manifest(path):
-        rows = manifest.read_manifest(path, columns)
-    elif path.exists():
-        raise DN2AError(f"{path} is neither a folder nor a CSV, TSV or Parquet manifest")
+    if is_image(data):
+        raise DN2AError(
+            "data must be many images, not one array; give (image, label) pairs, "
+            "or fit dn2a.DN2AClassifier on embeddings"
+        )
+    parts = list(data) if isinstance(data, list | tuple) else [data]
+    whole = all(is_path(part) and not _is_image_file(Path(part)) for part in parts)
+    reader = _Reader(partial(read_folder, layout=layout), columns)
+    if whole:
+        rows = _with_domains([(Path(part), reader.add(part)) for part in parts])
     else:
-        raise DN2AError(f"no such folder or manifest: {path}")
-    for file in label_files:
-        rows = _with_labels(rows, file, columns if path.is_dir() else None)
-    origin = {
-        "data": str(path.resolve()),
-        "labels": [str(file.resolve()) for file in label_files],
-        "layout": layout,
-        "columns": dict(columns or {}),
-    }
-    return Dataset.from_rows(rows, origin)
-
-
-def _with_labels(rows: list[Row], file: Path, columns: Mapping[str, str] | None) -> list[Row]:
-    if not _is_manifest(file):
-        raise DN2AError(f"no such manifest: {file}")
-    own_spelling = {os.path.realpath(row.path): row.path for row in rows}
-    added = []
-    for row in manifest.read_manifest(file, columns):
-        if (path := own_spelling.get(os.path.realpath(row.path))) is None:
-            raise DN2AError(
-                f"{row.where}: {row.path} is not in the data (paths are relative to the manifest)"
-            )
-        added.append(row._replace(path=path, domain=""))
-    return manifest.merged([*rows, *added])
-
-
-@contextmanager
-def as_files(images: Images, columns: Mapping[str, str] | None = None) -> Iterator[list[str]]:
-    """`list_images`, except that pictures in memory become temporary files.
-
-    They then take the one way in that all images take, orientation and transparency included.
-    """
-    one = isinstance(images, str | os.PathLike | Image.Image)
-    items: list[Any] = [images] if one else list(images)  # type: ignore[arg-type]
-    if all(isinstance(item, str | os.PathLike) for item in items):
-        yield list_images(items, columns)
-        return
-    if not all(isinstance(item, Image.Image) for item in items):
-        raise DN2AError("give either paths or Pillow images; Image.fromarray converts an array")
-    with tempfile.TemporaryDirectory() as scratch:
-        paths = [os.path.join(scratch, str(number)) for number in range(len(items))]
-        for image, path in zip(items, paths, strict=True):
-            upright = ImageOps.exif_transpose(image)
-            upright.save(path, "TIFF" if upright.mode in ("CMYK", "YCbCr", "F", "I") else "PNG")
-        yield paths
-
-
-def list_images(images: Paths, columns: Mapping[str, str] | None = None) -> list[str]:
-    """The files named by files, folders (in depth) and manifests, in order, each once."""
-    found: list[str] = []
-    for path in as_paths(images):
-        if path.is_dir():
-            found += [str(path.joinpath(*parts)) for parts in find_images(path)]
-        elif _is_manifest(path):
-            found += [row.path for row in manifest.read_manifest(path, columns)]
-        elif path.exists():
-            found.append(str(path))
-        else:
-            raise DN2AError(f"no such file or folder: {path}")
-    if not found:
+        rows = merged(reader.add(data))
+    for addition in additions:
+        rows = _with_labels(rows, addition, columns if reader.only_folders else None)
+    if not rows:
         raise DN2AError("no images found")
-    return list(dict.fromkeys(found))
+    if not (whole and all(map(is_path, additions))):
+        return Table.from_rows(rows)
+    paths, files = ([os.path.realpath(path) for path in own] for own in (parts, additions))
+    origin = {"data": paths, "labels": files, "layout": layout, "columns": dict(columns or {})}
+    return Table.from_rows(rows, origin)
+
+
+def list_images(images: Images, columns: Renamed = None) -> Table:
+    """A row for each image given, repeats too. Folders are searched in depth."""
+    reader = _Reader(lambda root: [Row(str(root.joinpath(*p))) for p in find_images(root)], columns)
+    if not (rows := reader.add(images)):
+        raise DN2AError("no images found")
+    return Table.from_rows([Row(row.image, number=row.number) for row in rows])
+
+
+def _is_image_file(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not path.is_dir()
+
+
+class _Reader:
+    """Turns what is given into rows, and numbers them in that order."""
+
+    def __init__(self, read_folder: Callable[[Path], list[Row]], columns: Renamed) -> None:
+        self._read_folder, self._columns = read_folder, columns
+        self._count, self.only_folders = 0, True
+
+    def add(self, given: Any) -> list[Row]:
+        if is_path(given):
+            rows = self._of_path(Path(given))
+        elif isinstance(given, Table):
+            rows = given.rows()
+        elif is_image(given):
+            rows = [Row(source_of(given, self._count))]
+        elif is_frame(given):
+            rows, self.only_folders = read_frame(given, self._columns, self._count), False
+        elif hasattr(given, "samples") and hasattr(given, "classes"):  # torchvision's ImageFolder
+            rows = [Row(str(path), label=given.classes[label]) for path, label in given.samples]
+        else:
+            return self._of_sequence(given)
+        self._count += len(rows)
+        return [row._replace(number=n) for n, row in enumerate(rows, self._count - len(rows))]
+
+    def _of_path(self, path: Path) -> list[Row]:
+        if path.is_dir():
+            return self._read_folder(path)
+        if not path.exists():
+            raise DN2AError(f"no such file or folder: {path}")
+        self.only_folders = False
+        if path.suffix.lower() in manifest.SUFFIXES:
+            return manifest.read_manifest(path, self._columns)
+        return [Row(str(path))]
+
+    def _of_sequence(self, given: Any) -> list[Row]:
+        # A data set that loads each image on request is asked again, so that none is held.
+        lazy = hasattr(given, "__getitem__") and not isinstance(given, Iterable)
+        if not (isinstance(given, Iterable) or (lazy and hasattr(given, "__len__"))):
+            source_of(given, self._count)  # names what is wrong with it
+        names = dict(enumerate(getattr(getattr(given, "dataset", given), "classes", ())))
+        rows = []
+        for place, item in enumerate(map(given.__getitem__, range(len(given))) if lazy else given):
+            if not _is_pair(item):
+                rows += self.add(item)
+                continue
+            image = source_of(
+                item[0], self._count, partial(_image_at, given, place) if lazy else None
+            )
+            label, domain = as_label(item[1]), as_text(item[2]) if len(item) > 2 else ""
+            label = as_text(names.get(int(label), label)) if label.isdecimal() and names else label
+            rows.append(Row(image, domain, label, where=str(image), number=self._count))
+            self._count += 1
+        return rows
+
+
+def _is_pair(item: Any) -> bool:
+    """(image, label), or (image, label, domain)."""
+    return isinstance(item, tuple | list) and len(item) in (2, 3) and not is_image(item[1])
+
+
+def _image_at(pairs: Any, place: int) -> Any:
+    return pairs[place][0]
+
+
+def _with_domains(parts: list[tuple[Path, list[Row]]]) -> list[Row]:
+    """Of several folders or manifests, each that names no domains is one."""
+    for path, _ in parts:
+        if path.is_file() and path.suffix.lower() not in manifest.SUFFIXES:
+            raise DN2AError(f"{path} is neither a folder nor a CSV, TSV or Parquet manifest")
+    if len(parts) == 1:
+        return merged(parts[0][1])
+    stems = {path: path.resolve().name if path.is_dir() else path.stem for path, _ in parts}
+    shared = Counter(stems.values())
+    implied: dict[int, str] = {}
+    for path, own in parts:
+        if not any(row.domain for row in own):
+            name = stems[path] if shared[stems[path]] == 1 else str(path)
+            implied |= {row.number: name for row in own}
+    rows = merged((row for _, own in parts for row in own), identity)
+    if names := {implied[row.number] for row in rows if row.number in implied and not row.domain}:
+        notice(f"Reading each of {some(sorted(names))} as one domain.")
+    return [row._replace(domain=row.domain or implied.get(row.number, "")) for row in rows]
+
+
+def _with_labels(rows: list[Row], labels: Any, columns: Renamed) -> list[Row]:
+    places = {identity(row.image): place for place, row in enumerate(rows)}
+    if is_path(labels) and Path(labels).is_file():
+        added = manifest.read_manifest(Path(labels), columns)
+    elif isinstance(labels, Mapping):
+        by_number = {row.number: str(row.image) for row in rows}
+        added = [
+            Row(by_number.get(image, str(image)), label=as_label(label), where="labels")
+            for image, label in labels.items()
+        ]
+    elif is_frame(labels):
+        added = read_frame(labels, columns)
+    elif is_path(labels):
+        raise DN2AError(f"no such manifest: {labels}")
+    else:
+        raise DN2AError("labels must be manifests, frames, or a mapping from path or row to class")
+    rows, changed = list(rows), 0
+    for row in merged(added):
+        if (place := places.get(str(row.image), places.get(identity(row.image)))) is None:
+            hint = " (paths are relative to the manifest)" * is_path(labels)
+            raise DN2AError(f"{row.where}: {row.image} is not in the data{hint}")
+        old = rows[place]
+        changed += bool(row.label and old.label and row.label != old.label)
+        kept = old._replace(label="") if row.label else old
+        (rows[place],) = merged([kept, row._replace(image=old.image, domain="")])
+    if changed:
+        warn(f"{labels if is_path(labels) else 'labels'} changes {changed:,} earlier labels.")
+    return rows

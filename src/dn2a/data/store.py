@@ -9,10 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from dn2a.data.images import Range, UnreadableError
-from dn2a.data.survey import Survey, decode_files
+from dn2a._util.files import reading, replacing
+from dn2a.data.decoding import Range
+from dn2a.data.image_set import ImageSet
 from dn2a.errors import DN2AError
-from dn2a.files import reading, replacing
 
 
 def store_side(image_size: int, view_scale: float = 1.0) -> int:
@@ -20,23 +20,17 @@ def store_side(image_size: int, view_scale: float = 1.0) -> int:
     return max(round(image_size * 8 / 7), min(int(1.5 * view_scale * image_size), 256))
 
 
-def build_store(path: Path, files: Survey, side: int, intensity: Range | None) -> None:
-    """Write the readable files' pixels in order, and note the others in `files.problems`."""
-    rows = np.flatnonzero(files.readable)
-    needed, free = len(rows) * 3 * side * side, shutil.disk_usage(path.parent).free
+def build_store(path: Path, images: ImageSet, side: int, intensity: Range | None) -> None:
+    """Write the readable images' pixels in order, and note the others in `images.problems`."""
+    needed, free = images.readable.sum() * 3 * side * side, shutil.disk_usage(path.parent).free
     if needed > free:
         raise DN2AError(
             f"the decoded images need {needed / 1e9:.1f} GB in {path.parent}, "
             f"which has {free / 1e9:.1f} GB free"
         )
-    decoded = decode_files(files.paths[rows], side, intensity, "Decoding")
     with replacing(path) as aside, aside.open("wb") as file:
-        for row, pixels in zip(rows, decoded, strict=True):
-            if isinstance(pixels, UnreadableError):
-                files.problems[row] = str(pixels)
-            else:
-                file.write(pixels.transpose(2, 0, 1).tobytes())
-        files.report_unreadable()
+        file.writelines(pixels.tobytes() for _, pixels in images.decoded(side, intensity))
+        images.report_unreadable()
 
 
 def to_device(values: NDArray[np.generic], device: torch.device) -> Tensor:

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
+from dn2a.neighbors import nearest
+
 
 def connectivity(
     views: Tensor, domains: Tensor, labels: Tensor | None = None, *, siblings: bool = False
@@ -26,13 +28,9 @@ def connectivity(
         own, pool = images[known], z[known]
         if len(own.unique()) < 2:
             return None
-        identity, hits = torch.arange(len(own)) if siblings else own, 0
-        for rows in torch.arange(len(own)).split(2048):
-            similarity = (pool[rows] @ pool.T).masked_fill_(
-                identity[rows, None] == identity, -torch.inf
-            )
-            hits += int((names[own[similarity.argmax(dim=1)]] == names[own[rows]]).sum())
-        return hits / len(own)
+        identity = torch.arange(len(own)) if siblings else own
+        found = nearest(pool, pool, groups=(identity, identity)).indices[:, 0]
+        return int((names[own[found]] == names[own]).sum()) / len(own)
 
     alpha, beta = overlap(domains), None if labels is None else overlap(labels)
     return {

@@ -6,17 +6,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from dn2a.neighbors import Search, centre_domains
+from dn2a.neighbors import Search, centre_domains, nearest
 
 _SPARE_IMAGES = 10
 
 
 def grouping(features: Tensor, names: Tensor) -> float | None:
     """The share of the unit features' variance that `names` explain, less what chance would."""
-    z, groups = (
-        normalize(features[names >= 0], dim=1),
-        names[names >= 0].unique(return_inverse=True)[1],
-    )
+    z = normalize(features[names >= 0], dim=1)
+    groups = names[names >= 0].unique(return_inverse=True)[1]
     count, sizes = len(z), groups.bincount()
     if len(sizes) < 2 or count < len(sizes) + _SPARE_IMAGES or not z.var(dim=0).sum():
         return None
@@ -30,13 +28,14 @@ def neighbor_precision(
 ) -> dict[str, float | None]:
     """Among the labelled images, with domains centred: how often each search finds the class."""
     known = labels >= 0
-    z, domains, labels = centre_domains(features, domains)[known], domains[known], labels[known]
+    z = centre_domains(features.float(), domains)[known]
+    domains, labels = domains[known], labels[known]
     names = ("in_domain", "plain", "double_lock")
     if len(labels.unique()) < 2 or len(z) < len(labels.unique()) + _SPARE_IMAGES:
         return dict.fromkeys([*names, "chance"])
     hits, tries = torch.zeros(3), torch.zeros(3)
     for rows in torch.arange(len(z)).split(1024):
-        for place, (index, found) in enumerate(Search(z, domains, rows).compared(k=1)):
+        for place, (index, found) in enumerate(Search(z, domains, rows).compared(k=1).values()):
             hits[place] += (found & (labels[index] == labels[rows])).sum()
             tries[place] += found.sum()
     shares = [float(h / t) if t else None for h, t in zip(hits, tries, strict=True)]
@@ -52,19 +51,17 @@ def contradicted(
     `beliefs` gives the class of each possible neighbour, by its label or a prediction. Returns the
     row, that class and its share, most contradicted first.
     """
-    z, pool = centre_domains(features, domains), (beliefs >= 0).nonzero()[:, 0]
+    z, pool = centre_domains(features.float(), domains), (beliefs >= 0).nonzero()[:, 0]
     if len(pool) <= 10 or not (labels >= 0).any():
         return []
     # A class too small to fill a neighbourhood would always be outvoted.
     large = beliefs[pool].bincount(minlength=int(labels.max()) + 1) > 4
-    found = []
-    for rows in ((labels >= 0) & large[labels]).nonzero()[:, 0].split(1024):
-        similarity = (z[rows] @ z[pool].T).masked_fill_(rows[:, None] == pool, -torch.inf)
-        votes = beliefs[pool[similarity.topk(10, dim=1).indices]]
-        winners = votes.mode(dim=1).values
-        counts = (votes == winners[:, None]).sum(dim=1)
-        for place in ((winners != labels[rows]) & (counts >= 7)).nonzero()[:, 0]:
-            found.append((int(rows[place]), int(winners[place]), int(counts[place]) / 10))
+    rows = ((labels >= 0) & large[labels]).nonzero()[:, 0]
+    votes = beliefs[pool[nearest(z[rows], z[pool], 10, groups=(rows, pool)).indices]]
+    winners = votes.mode(dim=1).values
+    counts = (votes == winners[:, None]).sum(dim=1)
+    places = ((winners != labels[rows]) & (counts >= 7)).nonzero()[:, 0]
+    found = [(int(rows[p]), int(winners[p]), int(counts[p]) / 10) for p in places]
     return sorted(found, key=lambda entry: -entry[2])
 
 

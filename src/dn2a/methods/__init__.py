@@ -4,21 +4,12 @@ import importlib
 from collections.abc import Mapping
 from typing import Any
 
+from dn2a._util.files import PathLike
 from dn2a.errors import DN2AError, unknown
-from dn2a.files import PathLike
 from dn2a.methods.base import Batch, Embedded, Method, Output, Sources
 from dn2a.settings import PretrainSettings, read_recipe
 
-__all__ = [
-    "METHODS",
-    "Batch",
-    "Embedded",
-    "Method",
-    "Output",
-    "Sources",
-    "find_method",
-    "resolve_settings",
-]
+__all__ = ["Batch", "Embedded", "Method", "Output", "Sources"]
 
 METHODS = {
     "dn2a": "dn2a.methods.dn2a:DN2A",

@@ -29,23 +29,18 @@ class Ablation(DN2A):
 
     def select(self, batch: Batch, z: Tensor) -> Neighbors:
         settings, search = self.settings, batch_search(z, batch.domains, self.settings.centre)
-        (mate, has_mate), *others = search.compared(settings.k)
-        searches = dict(
-            zip(("plain", "double_lock"), others, strict=True), in_domain=(mate, has_mate)
-        )
+        searches = search.compared(settings.k, settings.top)
+        mate, has_mate = searches["in_domain"]
         if settings.cross == "true_label":  # any image of the same class in another domain
             assert batch.labels is not None
-            fits = (batch.labels[:, None] == batch.labels) & (
-                batch.domains[:, None] != batch.domains
-            )
-            searches["true_label"] = (
-                (fits * (1 + torch.rand(fits.shape, device=z.device))).argmax(1),
-                fits.any(1),
-            )
+            foreign = batch.domains[:, None] != batch.domains
+            fits = (batch.labels[:, None] == batch.labels) & foreign
+            drawn = (fits * (1 + torch.rand(fits.shape, device=z.device))).argmax(1)
+            searches["true_label"] = drawn, fits.any(1)
         cross, found = searches[settings.cross]
-        cycle = mate if settings.cycle == "nearest" else search.inside(1, to=cross).indices[:, 0]
-        found = found & has_mate
-        return Neighbors(cross.where(found, search.rows), cycle.where(found, search.rows), found)
+        chosen = search.with_cycle(cross, found & has_mate, settings.top)
+        nearest = mate.where(chosen.found, search.rows)
+        return chosen._replace(cycle=nearest) if settings.cycle == "nearest" else chosen
 
     def false_negatives(self, batch: Batch, z: Tensor) -> Tensor | None:
         """B x B: the images that each image is not contrasted with."""
@@ -53,9 +48,7 @@ class Ablation(DN2A):
         if self.settings.negatives == "true_label":
             assert batch.labels is not None
             return batch.labels[:, None] == batch.labels
-        if (
-            self.settings.negatives == "eliminate"
-        ):  # the in-domain neighbours of its dual neighbours
+        if self.settings.negatives == "eliminate":  # the in-domain neighbours of its dual ones
             cross, cycle, found = self.select(batch, z)
             mate = batch_search(z, batch.domains, self.settings.centre).inside(1).indices[:, 0]
             suspects = (mate[cross, None] == rows) | (mate[cycle, None] == rows)

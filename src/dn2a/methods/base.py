@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from dn2a.augment import views_for
 from dn2a.distributed import gather
 from dn2a.networks.encoder import Encoder
-from dn2a.networks.heads import mlp
+from dn2a.networks.projection import mlp
 from dn2a.settings import PretrainSettings
 
 

@@ -11,7 +11,7 @@ from dn2a.distributed import gather
 from dn2a.methods.base import Batch, Output, Sources
 from dn2a.methods.momentum import MomentumMethod, MomentumSettings
 from dn2a.networks.encoder import Encoder
-from dn2a.networks.heads import mlp
+from dn2a.networks.projection import mlp
 
 
 class BYOLSettings(MomentumSettings):
@@ -19,6 +19,9 @@ class BYOLSettings(MomentumSettings):
     hidden_size: int = Field(default=4096, ge=2)
     projection_size: int = Field(default=256, ge=2, le=65536)
     head_norm: bool = True
+
+    def unused(self) -> dict[str, str]:
+        return super().unused() | {"temperature": f"by {self.method}"}
 
 
 class BYOL(MomentumMethod):

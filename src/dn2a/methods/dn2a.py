@@ -6,11 +6,11 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from dn2a._util.hardware import stacked
 from dn2a.distributed import rank, summed
-from dn2a.graph import condensed, places
-from dn2a.hardware import stacked
 from dn2a.losses import DN2ALoss, Terms, graph_loss
 from dn2a.methods.base import Batch, Embedded, Method, Output, Sources
+from dn2a.methods.graph_places import condensed, places
 from dn2a.networks.encoder import Encoder
 from dn2a.networks.outlines import direction_histograms
 from dn2a.settings import PretrainSettings, ViewKind
@@ -31,6 +31,10 @@ class DN2ASettings(PretrainSettings):
     graph_weight: float = Field(default=0.0, ge=0)
     graph_interval: int = Field(default=1, ge=1)
     graph_prior: float = Field(default=0.0, ge=0, le=1)
+
+    def unused(self) -> dict[str, str]:
+        idle = [] if self.graph_weight else ["graph_interval", "graph_prior"]
+        return super().unused() | dict.fromkeys(idle, "with graph_weight=0")
 
 
 class DN2A(Method):

@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import cosine_similarity, cross_entropy, normalize
 
-from dn2a.clustering import cluster_temperatures, kmeans
+from dn2a.classify.clustering import cluster_temperatures, kmeans
 from dn2a.distributed import gather, own_part
 from dn2a.losses import cosine_logits, simclr_loss
 from dn2a.methods.base import Batch, Embedded, Method, Output, Sources

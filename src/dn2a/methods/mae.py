@@ -23,6 +23,10 @@ class MAESettings(PretrainSettings):
     decoder_width: int = Field(default=512, ge=32, multiple_of=32)
     decoder_depth: int = Field(default=8, ge=1)
 
+    def unused(self) -> dict[str, str]:
+        names = ["temperature", "projection_size", "head_norm", "view_scale"]
+        return super().unused() | dict.fromkeys(names, f"by {self.method}")
+
 
 class Decoder(nn.Module):
     """From the tokens of the patches `kept` to the pixels of all patches."""

@@ -2,9 +2,11 @@
 
 from pydantic import Field
 
-from dn2a.losses import cosine_logits, simclr_loss
+from dn2a._util.arrays import unit
+from dn2a.losses import simclr_loss
 from dn2a.methods.base import Batch, Method, Output, Sources
 from dn2a.methods.momentum import bank_length
+from dn2a.neighbors import nearest
 from dn2a.networks.encoder import Encoder
 from dn2a.networks.memory import Queue
 from dn2a.settings import PretrainSettings
@@ -28,9 +30,8 @@ class NNCLR(Method):
     def forward(self, batch: Batch) -> Output:
         z1, z2 = self.project(self.views(batch))
         # Searched before the batch joins the queue, or each image would find itself.
-        n1, n2 = (
-            self.queue.keys[cosine_logits(z, self.queue.keys, 1).argmax(dim=1)] for z in (z1, z2)
-        )
+        keys = self.queue.keys
+        n1, n2 = (keys[nearest(unit(z.detach()), unit(keys)).indices[:, 0]] for z in (z1, z2))
         self.queue.push(z1, batch.domains, batch.rows)
         temperature = self.settings.temperature
         return Output(

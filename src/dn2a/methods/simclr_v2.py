@@ -4,7 +4,7 @@ from pydantic import Field
 from torch import nn
 
 from dn2a.methods.simclr import SimCLR
-from dn2a.networks.heads import mlp
+from dn2a.networks.projection import mlp
 from dn2a.settings import PretrainSettings
 
 
@@ -19,10 +19,7 @@ class SimCLRv2(SimCLR):
     Settings = SimCLRv2Settings
 
     def make_head(self) -> nn.Module:
-        width, size, norm = (
-            self.encoder.width,
-            self.settings.projection_size,
-            self.settings.head_norm,
-        )
+        width, size = self.encoder.width, self.settings.projection_size
+        norm = self.settings.head_norm
         head = mlp(width, width, width, size, norm=norm)
         return head.append(nn.BatchNorm1d(size, affine=False)) if norm else head

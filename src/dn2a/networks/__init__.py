@@ -1,1 +1,3 @@
 """Encoders and the parts that methods put on top of them."""
+
+from dn2a.networks import outlines as outlines

@@ -1,7 +1,7 @@
 """The encoder: a timm backbone together with the preprocessing that it expects."""
 
+import copy
 import hashlib
-import logging
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,12 +11,12 @@ from pydantic import field_validator
 from timm.models import VisionTransformer
 from torch import Tensor, nn
 
+from dn2a._util.files import json_bytes, read_json, reading
+from dn2a._util.hardware import seeded
+from dn2a._util.tensor_files import raw_bytes, read_tensors, tensor_bytes
 from dn2a.errors import DN2AError, unknown
-from dn2a.files import json_bytes, read_json, reading
-from dn2a.hardware import seeded
 from dn2a.networks.outlines import outlines
 from dn2a.settings import Checked, ImageSize
-from dn2a.tensors import raw_bytes, read_tensors, tensor_bytes
 
 WEIGHTS, SPEC = "encoder.safetensors", "encoder.json"
 DEFAULT_ENCODER = "vit_small_patch14_dinov2.lvd142m"
@@ -121,10 +121,11 @@ class Encoder(nn.Module):
         kept = slice(start, start + self.spec.image_size)
         return images[:, :, kept, kept]
 
-    def adopt_intensity(self, intensity: tuple[float, float] | None) -> None:
-        """Take a data set's range for deep images, unless training has already fixed one."""
-        if self.spec.intensity is None:
-            self.spec = self.spec.model_copy(update={"intensity": intensity})
+    def with_intensity(self, intensity: tuple[float, float] | None) -> Self:
+        """The same weights with a data set's range for deep images, unless one is fixed already."""
+        other = copy.copy(self)
+        other.spec = self.spec.model_copy(update={"intensity": self.spec.intensity or intensity})
+        return other
 
     def fingerprint(self) -> bytes:
         """A hash of the weights and the preprocessing."""
@@ -202,7 +203,6 @@ def _backbone(
         return timm.create_model(**arguments)
     if weights and not (weights.endswith(".safetensors") and Path(weights).is_file()):
         raise DN2AError(f"weights must name a .safetensors file, and {weights} is none")
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
         overlay = {"file": weights} if weights else None
         return timm.create_model(**arguments, pretrained=True, pretrained_cfg_overlay=overlay)

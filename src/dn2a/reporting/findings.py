@@ -2,17 +2,17 @@
 
 from typing import Any
 
+from dn2a.artifacts.model import in_words
 from dn2a.errors import some
-from dn2a.model import in_words
-from dn2a.subject import Subject
+from dn2a.reporting.sample import Sample
 
 _FEW_LABELS_A_CLASS = 5
 
 
-def outlook(subject: Subject, numbers: dict[str, Any], held_out: tuple[float, int] | None) -> str:
+def outlook(sample: Sample, numbers: dict[str, Any], held_out: tuple[float, int] | None) -> str:
     precision = numbers["neighbor_precision"]
-    if subject.model:
-        text = in_words(subject.model.info["estimate"])
+    if sample.model:
+        text = in_words(sample.model.info["estimate"])
     elif precision["plain"] is not None:
         text = (
             "There is no classifier yet. As an optimistic guide: an image's nearest "
@@ -22,7 +22,7 @@ def outlook(subject: Subject, numbers: dict[str, Any], held_out: tuple[float, in
     else:
         text = "Accuracy in a new domain cannot be judged without labels in two source domains."
     if held_out:
-        where = some(subject.holdout) or "the test split"
+        where = some(sample.holdout) or "the test split"
         text += f" Measured on {held_out[1]:,} unseen images of {where}: {held_out[0]:.1%}."
     return text
 
@@ -41,27 +41,24 @@ def grouping(numbers: dict[str, Any]) -> str:
     if max(by_class, by_domain) < 0.02:
         verdict = "hardly at all by class or by domain"
     elif max(by_class, by_domain) > 1.25 * min(by_class, by_domain):
-        verdict = (
-            "more by class than by domain"
-            if by_class > by_domain
-            else "more by domain than by class"
-        )
+        more, less = ("class", "domain") if by_class > by_domain else ("domain", "class")
+        verdict = f"more by {more} than by {less}"
     return (
         f"The features group {verdict}: class explains {by_class:.0%} of their variance, "
         f"and domain {by_domain:.0%}."
     )
 
 
-def next_step(subject: Subject, numbers: dict[str, Any], doubts: int) -> str:
+def next_step(sample: Sample, numbers: dict[str, Any], doubts: int) -> str:
     """Advice from the source domains only, so that following it selects nothing on the target."""
-    model, run, precision = subject.model, subject.run, numbers["neighbor_precision"]
+    model, run, precision = sample.model, sample.run, numbers["neighbor_precision"]
     metrics = run.metrics if run else []
     if run and len(metrics) < run.settings["epochs"]:
         return (
             f"This run is at epoch {len(metrics)} of {run.settings['epochs']}. "
             "Let it finish; the same pretrain command resumes it."
         )
-    if not (subject.labels[subject.is_source] >= 0).any():
+    if not (sample.labels[sample.is_source] >= 0).any():
         return "Label a few images: dn2a suggest picks the most useful ones. Then run dn2a fit."
     if precision["plain"] is not None and precision["plain"] < (1 + precision["chance"]) / 2:
         return (

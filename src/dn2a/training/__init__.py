@@ -1,1 +1,1 @@
-"""Pretraining: preparing a run, its batches, its step, its monitors and its loop."""
+"""Pretraining: its batches, its step, its monitors and its loop."""

@@ -7,18 +7,18 @@ import torch
 from numpy.typing import NDArray
 
 from dn2a import distributed
-from dn2a.data.dataset import codes
 from dn2a.data.store import ImageStore, to_device
+from dn2a.data.table import codes
 from dn2a.errors import DN2AError
 from dn2a.methods import Batch, Method
-from dn2a.run import RunImages
+from dn2a.training.state import TrainingImages
 
 
 class Batches:
     """Each epoch is a new shuffle of the pooled sources; a last, smaller batch is dropped."""
 
     def __init__(
-        self, method: Method, images: RunImages, store: ImageStore, device: torch.device
+        self, method: Method, images: TrainingImages, store: ImageStore, device: torch.device
     ) -> None:
         self._store, self._device = store, device
         self._seed, self._count = method.settings.seed, images.training_count

@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 from pathlib import Path
 
-from dn2a.console import duration
+from dn2a._util.notices import duration
 
 
 def summary(line: dict[str, float], epochs: int, seconds: float) -> str:

@@ -1,29 +1,25 @@
-"""The training loop. It needs only a prepared run's folder, so any process can run it."""
+"""The training loop."""
 
 import math
 import os
 import time
-from contextlib import ExitStack, closing
-from pathlib import Path
+from contextlib import closing
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from dn2a import distributed
-from dn2a.console import duration, notice, progress
-from dn2a.data.store import ImageStore, store_side
-from dn2a.files import claiming, reading
-from dn2a.hardware import describe, pick_device, reusing_memory, seeded
-from dn2a.methods import Embedded, find_method
-from dn2a.networks.encoder import Encoder
-from dn2a.run import SETTINGS, Run
-from dn2a.signals import stop_requests
+from dn2a._util.hardware import describe, pick_device, seeded, tuned_convolutions
+from dn2a._util.notices import duration, notice, progress, warn
+from dn2a._util.process import reusing_memory, stop_requests
+from dn2a.data.store import ImageStore
+from dn2a.data.table import group_codes
+from dn2a.methods import Embedded, Method
 from dn2a.training.batches import Batches
-from dn2a.training.checkpoint import load_checkpoint, not_finite, save_checkpoint
 from dn2a.training.logs import Board, summary
 from dn2a.training.monitors import Monitors
-from dn2a.training.prepare import build_method
+from dn2a.training.state import Checkpoint, Recorder, TrainingImages, not_finite
 from dn2a.training.step import Step
 
 _MONITORED_BATCHES = 32
@@ -34,49 +30,32 @@ _WORK_PER_SAVE = 20  # save at an epoch's end, unless that would take over 5 % o
 _STEPS_WORTH_COMPILING = 5000
 
 
-def train(folder: Path, pause_at: float = 1.0) -> None:
-    """Train a prepared run from its checkpoint to its end, or to the share `pause_at` of it."""
-    run = Run(folder)
-    with ExitStack() as stack:
-        if distributed.rank() == 0:
-            stack.enter_context(claiming(folder, SETTINGS, "run"))
-        distributed.wait_for_all()
-        if len(load_checkpoint(run)[2].metrics) < run.settings["epochs"]:
-            with reusing_memory():
-                _Loop(run).run(pause_at)
-        else:
-            notice(f"{folder} has already finished.")
-        if distributed.rank() == 0 and pause_at == 1:
-            run.store_file.unlink(missing_ok=True)
-
-
 def _compiler(device: torch.device, steps: int) -> str | None:
     asked = os.environ.get("DN2A_COMPILE")
     worthwhile = device.type == "cuda" and steps >= _STEPS_WORTH_COMPILING
     return "inductor" if (worthwhile if asked is None else asked == "1") else None
 
 
-class _Loop:
-    def __init__(self, run: Run) -> None:
-        self._run, self._leads = run, distributed.rank() == 0
-        saved, images, device = run.settings, run.read_images(), pick_device()
-        self._settings = find_method(saved["method"]).Settings.from_values(saved)
-        self._method = build_method(Encoder.load(run.folder), self._settings, images)
-        self._groups = torch.from_numpy(images.data[: images.training_count].group_codes())
-        self._digests = torch.from_numpy(images.digests)
-        side = store_side(self._settings.image_size, self._settings.view_scale)
-        store = self._store = ImageStore(run.store_file, len(images.data), side, device)
-        self._batches = Batches(self._method, images, store, device)
-        self._monitors = Monitors(self._method, images, store, device)
+class Loop:
+    """Trains a method, which holds the checkpoint's weights, on from that checkpoint."""
 
-        weights, optimizer, self._position = load_checkpoint(run)
+    def __init__(
+        self,
+        method: Method,
+        images: TrainingImages,
+        store: ImageStore,
+        checkpoint: Checkpoint,
+        run: Recorder,
+    ) -> None:
+        self._run, self._leads, device = run, distributed.rank() == 0, pick_device()
+        self._method, self._settings, self._store = method, method.settings, store
+        self._groups = torch.from_numpy(group_codes(images.data.groups[: images.training_count]))
+        self._digests, self._position = torch.from_numpy(images.digests), checkpoint.position
+        self._batches = Batches(method, images, store, device)
+        self._monitors = Monitors(method, images, store, device)
         steps_left = self._batches.total - self._position.step
-        with reading(run.checkpoint_file):
-            self._method.load_state_dict(weights)
-        self._step = Step(self._method, device, _compiler(device, steps_left))
-        self._step.load_optimizer_state(optimizer)
-        if device.type == "cuda":
-            torch.backends.cudnn.benchmark = True
+        self._step = Step(method, device, _compiler(device, steps_left))
+        self._step.load_optimizer_state(checkpoint.optimizer)
 
         self._board = Board(run.tensorboard_folder if self._leads else None, self._position.metrics)
         self._pending: dict[str, Tensor] = {}
@@ -99,6 +78,8 @@ class _Loop:
         first_step, last_step = position.step, int(pause_at * batches.total)
         with (
             closing(self._board),
+            reusing_memory(),
+            tuned_convolutions(),
             stop_requests() as stop,
             progress("Training", batches.total, first_step) as advance,
         ):
@@ -195,7 +176,7 @@ class _Loop:
             self._board.add(line)
             notice(summary(line, epochs, seconds + time.perf_counter() - self._clock))
             if line["spread"] < _COLLAPSED_SPREAD:
-                notice(
+                warn(
                     "Warning: the features have collapsed; all images get nearly the same one. "
                     "Check that the images differ, or lower learning_rate."
                 )
@@ -207,6 +188,6 @@ class _Loop:
     def _save(self) -> None:
         self._collect()
         if self._leads:
-            save_checkpoint(self._run, self._method, self._step.optimizer_state(), self._position)
+            self._run.write_checkpoint(self._method, self._step.optimizer_state(), self._position)
         self._saved_at = time.perf_counter()
         self._save_seconds, self._clock = self._saved_at - self._clock, self._saved_at

@@ -6,24 +6,24 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import interpolate, normalize
 
-from dn2a.data.dataset import codes
+from dn2a._util.hardware import autocast, stacked
 from dn2a.data.store import ImageStore
-from dn2a.hardware import autocast, pick_dtype, stacked
+from dn2a.data.table import codes, group_codes
 from dn2a.methods import Batch, Method
-from dn2a.neighbors import batch_search
-from dn2a.run import RunImages
+from dn2a.neighbors import batch_search, nearest
+from dn2a.training.state import TrainingImages
 
 _SAMPLE = 768
 
 
 class Monitors:
     def __init__(
-        self, method: Method, images: RunImages, store: ImageStore, device: torch.device
+        self, method: Method, images: TrainingImages, store: ImageStore, device: torch.device
     ) -> None:
         self._method, self._store, self._device = method, store, device
         data, count = images.data, images.training_count
         self._labels = torch.from_numpy(codes(data.labels)).to(device)
-        self._groups = torch.from_numpy(data.group_codes()).to(device)
+        self._groups = torch.from_numpy(group_codes(data.groups)).to(device)
 
         shuffled = np.random.default_rng(0).permutation(len(data))
         shuffled = shuffled[np.argsort(~data.labelled[shuffled], kind="stable")]
@@ -38,15 +38,17 @@ class Monitors:
         # Near 1 for embeddings spread over the sphere, 0 when they have collapsed to a point.
         counts = {"spread": z.var(dim=0, correction=0).sum().sqrt(), "spread/of": one}
 
-        nearest = (z @ z.T).fill_diagonal_(-torch.inf).argmax(dim=1)
-        counts["same_domain"] = (batch.domains[nearest] == batch.domains).float().mean()
+        closest = nearest(z, z, groups=(batch.rows, batch.rows)).indices[:, 0]
+        counts["same_domain"] = (batch.domains[closest] == batch.domains).float().mean()
         counts["same_domain/of"] = one
 
         settings = self._method.settings
         search = batch_search(z, batch.domains, getattr(settings, "centre", False))
         names = ("in_domain_precision", "plain_precision", "neighbor_precision")
-        searches = dict(zip(names, search.compared(getattr(settings, "k", 1)), strict=True))
-        searches["same_class"] = nearest, torch.ones_like(labels, dtype=torch.bool)
+        searches = dict(
+            zip(names, search.compared(getattr(settings, "k", 1)).values(), strict=True)
+        )
+        searches["same_class"] = closest, torch.ones_like(labels, dtype=torch.bool)
         for name, (index, found) in searches.items():
             judged = found & (labels >= 0) & (labels[index] >= 0)
             counts[name] = (judged & (labels[index] == labels)).sum().float()
@@ -61,7 +63,7 @@ class Monitors:
         def block(start: int) -> Tensor:
             pixels = self._store[rows[start : start + 128]].float()
             pixels = interpolate(pixels, encoder.spec.resize, mode="bilinear", antialias=True)
-            with autocast(self._device, pick_dtype(self._device)):
+            with autocast(self._device):
                 features: Tensor = encoder(encoder.centre_crop(pixels.round().to(torch.uint8)))
             return features.float()
 
@@ -77,11 +79,11 @@ class Monitors:
         has_split = len(self._validation) > 0
         queries = self._validation if has_split else self.sample
         features = self.features(queries) if has_split else sample_features
-        truth, bank = self._labels[queries], self._labels[self.sample]
-        barred = (self._groups[queries][:, None] == self._groups[self.sample]) | (bank < 0)
-        judged = (truth >= 0) & ~barred.all(dim=1)
-        if not judged.any():
+        known = self._labels[self.sample] >= 0
+        if not known.any():
             return {}
-        similarity = normalize(features, dim=1) @ normalize(sample_features, dim=1).T
-        guess = bank[similarity.masked_fill(barred, -torch.inf).argmax(dim=1)]
-        return {"source_knn": 100 * (guess == truth)[judged].float().mean().item()}
+        truth, bank = self._labels[queries], self._labels[self.sample][known]
+        groups = self._groups[queries], self._groups[self.sample][known]
+        found = nearest(normalize(features), normalize(sample_features[known]), groups=groups)
+        right = (bank[found.indices[:, 0]] == truth)[(truth >= 0) & found.valid[:, 0]]
+        return {"source_knn": 100 * right.float().mean().item()} if len(right) else {}

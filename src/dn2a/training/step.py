@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from dn2a import distributed
-from dn2a.hardware import autocast, pick_dtype
+from dn2a._util.hardware import autocast, pick_dtype
 from dn2a.methods import Batch, Method, Output
 
 

@@ -1,0 +1,224 @@
+"""A model: an encoder and a classifier, in one folder that needs nothing else."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from dn2a._util.arrays import Floats, Integers, Mask
+from dn2a._util.files import PathLike, claiming, json_bytes, read_json, reading, replacing
+from dn2a._util.results import Listing, Tabular, columns_of, html_table
+from dn2a._util.tensor_files import read_tensors, tensor_bytes
+from dn2a.artifacts.run import is_run
+from dn2a.classify.classifier import Classifier
+from dn2a.data.frames import Renamed
+from dn2a.data.image_set import ImageSet
+from dn2a.data.reading import Images, list_images
+from dn2a.errors import DN2AError
+from dn2a.features.embedder import Embedder
+from dn2a.networks.encoder import Encoder
+
+MODEL, _CLASSIFIER, _SEEN = "model.json", "classifier.safetensors", "seen.safetensors"
+UNKNOWN, UNREADABLE = "unknown", "unreadable"
+
+
+class Prediction(NamedTuple):
+    """An image's class, or "unknown" or "unreadable"; the latter has no confidence.
+
+    For an image in memory, `path` is a name such as `<image 3>`.
+    """
+
+    path: str
+    label: str
+    confidence: float | None
+
+
+class Seen(NamedTuple):
+    """The images that shaped a model: digests, classes or -1, and which shaped its encoder."""
+
+    digests: Integers
+    labels: Integers
+    by_encoder: Mask
+
+    @classmethod
+    def unlabelled(cls, digests: Integers, by_encoder: bool) -> "Seen":
+        return cls(digests, np.full(len(digests), -1), np.full(len(digests), by_encoder))
+
+    def after(self, earlier: "Seen") -> "Seen":
+        """These images, and those that shaped what training started from."""
+        new = ~np.isin(earlier.digests, self.digests)
+        digests, labels, own = (np.append(a, b[new]) for a, b in zip(self, earlier, strict=True))
+        return Seen(digests, labels, own | np.isin(digests, earlier.digests[earlier.by_encoder]))
+
+
+@dataclass(eq=False)
+class Model(Tabular):
+    """What `fit` makes and `load` opens. `info` is the content of `model.json`."""
+
+    encoder: Encoder
+    classifier: Classifier
+    seen: Seen
+    info: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return f"Model({self.encoder.spec.timm['model_name']}, classes={self.classes})"
+
+    @property
+    def _columns(self) -> Any:  # type: ignore[override]
+        return columns_of(("class", "labels"), self.info["labels"].items())
+
+    def _repr_html_(self) -> str:
+        return html_table(self._columns, " ".join(self.summary()))
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.info["classes"])
+
+    def summary(self) -> list[str]:
+        """What was fitted, and what to expect of it, as sentences."""
+        info = self.info
+        return [
+            f"Fitted {info['classifier']} on {info['encoder']}: {len(self.classes):,} classes, "
+            f"{sum(info['labels'].values()):,} labels, {sum(info['sources'].values()):,} images.",
+            in_words(info["estimate"]),
+        ]
+
+    @cached_property
+    def _embedder(self) -> Embedder:
+        return Embedder(self.encoder)
+
+    def _embedded(
+        self, given: Images, devices: int = 1, columns: Renamed = None
+    ) -> tuple[ImageSet, Floats]:
+        """The images, and the embeddings of the readable ones."""
+        images = ImageSet.examine(list_images(given, columns).images)
+        return images, self._embedder.embed(images, devices)[images.readable]
+
+    def embed(self, images: Images) -> Floats:
+        """N x D pooled features, a row for each image given. All must be readable."""
+        read, features = self._embedded(images)
+        for row in np.flatnonzero(~read.readable):
+            raise DN2AError(f"{read.sources[row]} is unreadable ({read.problems[row]})")
+        return features
+
+    def predict_proba(self, images: Images) -> Floats:
+        """N x len(classes), a row for each image given. That of an unreadable one is NaN."""
+        read, features = self._embedded(images)
+        read.report_unreadable(limit=1)
+        probabilities = np.full((len(read), len(self.classes)), np.nan)
+        probabilities[read.readable] = self.classifier.probabilities(features)
+        return probabilities
+
+    def predict(
+        self,
+        images: Images,
+        *,
+        unknown: bool = False,
+        adapt: bool = False,
+        devices: int = 1,
+        columns: Renamed = None,
+    ) -> Listing[Prediction]:
+        """Classify paths, bytes, Pillow images, arrays or tensors: a row for each image given.
+
+        Args:
+            unknown: answer "unknown" for an image that is unlike every class.
+            adapt: centre on these images, which must be many and of one domain. A prediction then
+                depends on the other images.
+        """
+        if unknown and self.info["calibrated_on"] == "nothing":
+            raise DN2AError(
+                "--unknown needs a calibrated model; fit with more labels a class, or for finetune "
+                "with a val split"
+            )
+        read, features = self._embedded(images, devices, columns)
+        read.report_unreadable(limit=1)
+        features = self.adapted(features) if adapt else features
+        probabilities = self.classifier.probabilities(features)
+        answers = np.array(self.classes, dtype=object)[probabilities.argmax(axis=1)]
+        if unknown:
+            answers[self.classifier.familiarity(features) < self.classifier.familiar_above] = (
+                UNKNOWN
+            )
+        labels, confidences = np.full(len(read), UNREADABLE, object), np.full(len(read), None)
+        labels[read.readable], confidences[read.readable] = answers, probabilities.max(axis=1)
+        rows = Listing(map(Prediction, map(str, read.sources), labels, confidences))
+        return rows.shown_as(columns_of(Prediction._fields, rows))
+
+    def adapted(self, features: Floats) -> Floats:
+        if len(features) < (needed := max(20, 2 * len(self.classes))):
+            raise DN2AError(f"--adapt needs at least {needed} images, from a mix of classes")
+        return self.classifier.adapted(features)
+
+    def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
+        """Write the model's folder, which `dn2a.load` opens."""
+        with claiming_model(folder, overwrite):
+            self.write(Path(folder))
+
+    def write(self, folder: Path) -> None:
+        """Write all files aside before any takes its name, so a failure keeps the old model."""
+        files = {
+            name: tensor_bytes({key: torch.tensor(value) for key, value in arrays.items()})
+            for name, arrays in (
+                (_CLASSIFIER, self.classifier.arrays),
+                (_SEEN, self.seen._asdict()),
+            )
+        }
+        files |= self.encoder.files()
+        hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+        files[MODEL] = json_bytes({**self.info, "sha256": hashes})
+        with ExitStack() as renames:
+            for name, content in files.items():
+                renames.enter_context(replacing(folder / name)).write_bytes(content)
+
+
+@contextmanager
+def claiming_model(out: PathLike, overwrite: bool) -> Iterator[None]:
+    with claiming(Path(out), MODEL, "model"):
+        if Path(out, MODEL).exists() and not overwrite:
+            raise DN2AError(f"{out} holds a model; choose another --out or pass --overwrite")
+        yield
+
+
+def load(folder: PathLike | Model) -> Model:
+    """Open a model's folder. Needs no network."""
+    if isinstance(folder, Model):
+        return folder
+    folder = Path(folder)
+    if not (folder / MODEL).is_file():
+        hint = "it is a run, so fit a classifier on it first" if is_run(folder) else f"no {MODEL}"
+        raise DN2AError(f"{folder} is not a model: {hint if folder.exists() else 'no such folder'}")
+    info, encoder = read_json(folder / MODEL), Encoder.load(folder)
+    with reading(folder / MODEL):
+        arrays, seen = (
+            {key: value.numpy().copy() for key, value in read_tensors(folder / name)[0].items()}
+            for name in (_CLASSIFIER, _SEEN)
+        )
+        for name, expected in info.pop("sha256").items():
+            with (folder / Path(name).name).open("rb") as file:
+                if hashlib.file_digest(file, "sha256").hexdigest() != expected:
+                    raise DN2AError(f"{folder / name} is damaged or belongs to another model")
+        if len(info["classes"]) != len(arrays["prototypes"]):
+            raise ValueError("its classes do not match the classifier")
+        if "by_encoder" not in seen:  # format 1 lists the sources, then what only the encoder saw
+            changed = info["encoder_saw_sources"] or info["classifier"] == "finetune"
+            places = np.arange(len(seen["digests"]))
+            seen["by_encoder"] = changed | (places >= sum(info["sources"].values()))
+        return Model(encoder, Classifier(**arrays), Seen(**seen), info)
+
+
+def in_words(expected: dict[str, Any]) -> str:
+    """The estimate that `fit` saved, as a sentence."""
+    if "reason" in expected:
+        return f"No estimate for a new domain: {expected['reason']}."
+    caveat = " The encoder was trained on these sources, so this is optimistic."
+    return (
+        f"Expect about {expected['accuracy']:.0f}% accuracy in a new domain (80% interval: "
+        f"{expected['low']:.0f} to {expected['high']:.0f}%), from leaving out each of "
+        f"{len(expected['sources'])} sources in turn.{caveat if expected['optimistic'] else ''}"
+    )

@@ -1,0 +1,13 @@
+"""The paper's tables and ours, as resumable jobs. The package is also the verb `dn2a.benchmark`."""
+
+import sys
+from types import ModuleType
+
+from dn2a.benchmark.runner import benchmark
+
+
+class _Verb(ModuleType):
+    __call__ = staticmethod(benchmark)
+
+
+sys.modules[__name__].__class__ = _Verb

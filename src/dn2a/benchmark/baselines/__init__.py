@@ -1,0 +1,1 @@
+"""What the protocols compare with, beyond the pretraining methods."""

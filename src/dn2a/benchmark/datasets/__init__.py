@@ -1,0 +1,1 @@
+"""The benchmarks' data sets: where they are published, and how they lie on disk."""

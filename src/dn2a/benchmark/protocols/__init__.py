@@ -1,0 +1,1 @@
+"""One file a protocol. Each has a `plan` that lists its jobs."""

@@ -1,0 +1,102 @@
+"""A data set in memory: its table, embeddings, graph and current labels."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from dn2a._util.arrays import Floats, Integers, Mask, unit
+from dn2a._util.notices import notice
+from dn2a.classify.examples import Examples
+from dn2a.classify.finetune import finetune
+from dn2a.classify.fitting import Fitted, calibrated, fit_and_check
+from dn2a.classify.validation import Judged
+from dn2a.classify.what_to_label import most_useful
+from dn2a.data.image_set import ImageSet
+from dn2a.data.table import Table, Texts, codes, group_codes
+from dn2a.errors import DN2AError, some
+from dn2a.features.embedder import Embedder
+from dn2a.neighbors import Ranked, nearest
+from dn2a.networks.encoder import Encoder
+from dn2a.settings import FitSettings
+
+
+def classes_to_fit(table: Table) -> list[str]:
+    classes = table[table.splits == "train"].classes
+    if len(classes) < 2:
+        raise DN2AError(
+            f"fitting needs two classes or more, and the sources have {some(classes) or 'none'}. "
+            "Use folders domain/class/image, --layout class for class/image, or --labels FILE"
+        )
+    return classes
+
+
+@dataclass
+class Workspace:
+    """The readable images of a table, embedded once. The graph outlasts any change of labels."""
+
+    table: Table
+    images: ImageSet
+    features: Floats
+    encoder: Encoder
+
+    @classmethod
+    def open(
+        cls, table: Table, encoder: Encoder, *, sets_range: bool = False, devices: int = 1
+    ) -> Self:
+        """With `sets_range`, an encoder that has no range for deep images takes this table's."""
+        images = ImageSet.examine(table.images)
+        if sets_range:
+            encoder = encoder.with_intensity(images[table.splits != "val"].intensity)
+        whole = cls(table, images, Embedder(encoder).embed(images, devices), encoder)
+        images.report_unreadable()
+        return whole if images.readable.all() else whole[images.readable]
+
+    def __getitem__(self, rows: Mask | Integers) -> Self:
+        return type(self)(self.table[rows], self.images[rows], self.features[rows], self.encoder)
+
+    @cached_property
+    def _unlabelled(self) -> Examples:
+        domains, groups = codes(self.table.domains), group_codes(self.table.groups)
+        return Examples.of(self.features, domains, groups, self.table.splits == "val")
+
+    def set_labels(self, labels: Texts) -> None:
+        self.table = replace(self.table, labels=labels)
+
+    @property
+    def examples(self) -> Examples:
+        """The images with their current labels, as the classifiers take them."""
+        classes = classes_to_fit(self.table)
+        return self._unlabelled.with_labels(codes(self.table.labels, classes), len(classes))
+
+    def suggest(self, count: int, seed: int = 0) -> Integers:
+        """The rows most worth labelling next, best first."""
+        rows = np.flatnonzero(self._unlabelled.training)
+        labelled = self.table.labelled[rows]
+        if labelled.all():
+            notice("Every image has a label already; choosing as if none had.")
+            labelled = ~labelled
+        return rows[most_useful(self._unlabelled.graph(), labelled, count, seed)]
+
+    def nearest_by_domain(self, query: Floats, count: int) -> dict[str, Ranked]:
+        """For one embedding, the `count` rows of each domain that are nearest by cosine."""
+        found, domains = {}, self._unlabelled.domains
+        for code, name in enumerate(sorted(set(self.table.domains))):
+            rows = np.flatnonzero(domains == code)
+            similarity, places = nearest(unit(query[None]), unit(self.features[rows]), count)
+            found[name] = Ranked(similarity[0], rows[places[0]])
+        return found
+
+    def fit(self, settings: FitSettings) -> tuple[Encoder, Fitted]:
+        """A classifier for the current labels, and the encoder that it reads."""
+        examples = self.examples
+        if settings.classifier != "finetune":
+            return self.encoder, fit_and_check(examples, settings, sorted(set(self.table.domains)))
+        encoder, classifier = finetune(self.encoder, examples, self.images, settings)
+        examples = replace(examples, features=Embedder(encoder).embed(self.images))
+        examples.described(classifier)
+        judged = Judged.by(classifier, examples, examples.judges) if examples.judges.any() else None
+        estimate = {"reason": "that would take one fine-tuning for each source"}
+        fitted = Fitted(classifier, estimate, "the validation split")
+        return encoder, calibrated(fitted, examples, judged)

@@ -1,0 +1,102 @@
+"""Where one image comes from: a path, or something in memory. Only this file tells them apart."""
+
+import hashlib
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from dn2a.data.decoding import MAX_FILE_BYTES, Content, UnreadableError, explained
+from dn2a.errors import DN2AError
+
+_loading = threading.Lock()  # Pillow reads a file on first use, and an image may be given twice
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    """Bytes, a Pillow image, an array or a tensor. It is named after its place among the given."""
+
+    number: int
+    get: Callable[[], Any]
+
+    def __str__(self) -> str:
+        return f"<image {self.number}>"
+
+
+ImageSource = str | InMemory
+
+
+def is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def is_image(value: Any) -> bool:
+    """Whether this is one image in memory. An array of four dimensions is several."""
+    dimensions = getattr(value, "ndim", 0) if hasattr(value, "dtype") else 0
+    return isinstance(value, bytes | bytearray | memoryview | Image.Image) or dimensions in (2, 3)
+
+
+def source_of(value: Any, number: int, again: Callable[[], Any] | None = None) -> ImageSource:
+    """`again` fetches the image when it is needed, so that it is not held meanwhile."""
+    if is_path(value):
+        return os.fspath(value)
+    if not is_image(value):
+        raise DN2AError(
+            f"image {number} is of type {type(value).__name__}; give a path, bytes, a Pillow "
+            "image, or an H x W x C array or tensor"
+        )
+    shape = tuple(getattr(value, "shape", ()))
+    if len(shape) == 3 and shape[2] > 4 and shape[0] not in (1, 3):
+        raise DN2AError(
+            f"image {number} has the shape {shape}, which is not H x W x C with up to four "
+            "channels; give several grey images as N x H x W x 1"
+        )
+    return InMemory(number, again or (lambda: value))
+
+
+def content_of(source: ImageSource) -> Content:
+    """A file's bytes, or H x W x C samples."""
+    with explained():
+        if isinstance(source, str):
+            size = Path(source).stat().st_size
+            if size == 0 or size > MAX_FILE_BYTES:
+                raise UnreadableError("larger than 2 GiB" if size else "empty file")
+            return Path(source).read_bytes()
+        value = source.get()
+        if isinstance(value, bytes | bytearray | memoryview):
+            return bytes(value)
+        if isinstance(value, Image.Image):
+            with _loading:
+                value = ImageOps.exif_transpose(value)
+            if value.mode[0] not in "IF":
+                value = value.convert("RGBA" if value.has_transparency_data else "RGB")
+        elif hasattr(value, "detach"):  # NumPy has no bfloat16
+            value = (value.float() if value.is_floating_point() else value).numpy(force=True)
+        samples = np.atleast_3d(value)
+        return np.ascontiguousarray(samples.transpose(1, 2, 0) if samples.shape[2] > 4 else samples)
+
+
+def digest(content: Content) -> int:
+    """An image's identity: the first 64 bits of its content's SHA-256."""
+    hashed = hashlib.sha256(content if isinstance(content, bytes) else content.data)
+    if not isinstance(content, bytes):
+        hashed.update(f"{content.shape} {content.dtype}".encode())
+    return int.from_bytes(hashed.digest()[:8], "big", signed=True)
+
+
+def absolute(source: ImageSource) -> ImageSource:
+    return os.path.abspath(source) if isinstance(source, str) else source
+
+
+def relative(source: ImageSource, folder: Path) -> str:
+    return os.path.relpath(source, folder) if isinstance(source, str) else str(source)
+
+
+def identity(source: ImageSource) -> str:
+    """The same for all ways to spell one path."""
+    return os.path.realpath(source) if isinstance(source, str) else str(source)
