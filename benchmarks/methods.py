@@ -10,9 +10,9 @@ import numpy as np
 from common import record
 
 import dn2a
-from dn2a.artifacts.encoders import open_encoder
 from dn2a.benchmark.datasets.digits import TARGET, write_digits
 from dn2a.benchmark.demo import DIGIT_SETTINGS, EPOCHS, accuracy_of
+from dn2a.benchmark.probing import paper_encoder
 from dn2a.methods import METHODS
 from dn2a.settings import EncoderSettings
 
@@ -26,7 +26,7 @@ def main(out: Path, names: list[str]) -> None:
     for name in names or [*UNTRAINED, *(method for method in METHODS if method != "ablation")]:
         if name in UNTRAINED:
             asked = EncoderSettings(pretrained=False, image_size=32, outlines=UNTRAINED[name])
-            opened, seconds = open_encoder(name, asked), 0
+            opened, seconds = paper_encoder(name, asked), 0
         else:
             run = dn2a.pretrain(
                 data,
@@ -37,10 +37,9 @@ def main(out: Path, names: list[str]) -> None:
                 epochs=EPOCHS,
                 settings=DIGIT_SETTINGS,
             )
-            opened, seconds = open_encoder(run), sum(line["seconds"] for line in run.metrics)
+            opened, seconds = paper_encoder(run), sum(line["seconds"] for line in run.metrics)
         scores = {
-            key: np.round(draws, 1).tolist()
-            for key, draws in accuracy_of(opened.encoder, data).items()
+            key: np.round(draws, 1).tolist() for key, draws in accuracy_of(opened, data).items()
         }
         record("methods", name, {**scores, "seconds": round(seconds)})
 

@@ -14,9 +14,8 @@ import numpy as np
 from common import record
 
 import dn2a
-from dn2a.artifacts.encoders import open_encoder
 from dn2a.benchmark.datasets.layouts import read_pacs
-from dn2a.benchmark.probing import Task, probe
+from dn2a.benchmark.probing import Task, paper_encoder, probe
 
 TARGET = "photo"
 SHORTENED = {"small": {"epochs": 15}, "adapt": {"epochs": 1}}
@@ -47,7 +46,7 @@ def measure(pacs: Path, out: Path, recipe: str, settings: dict[str, object]) -> 
     data = read_pacs(pacs).data
     sources = data.sources([TARGET])
     run = dn2a.pretrain(sources, out, recipe=recipe, settings=settings)
-    opened, scores = open_encoder(run).encoder, {}
+    opened, scores = paper_encoder(run), {}
     for domain in dict.fromkeys(data.domains):
         among = data if domain == TARGET else data[data.domains != TARGET]
         task = Task.leaving_out(among, domain, fractions=[0.05], classifiers=["knn"])

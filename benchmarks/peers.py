@@ -48,7 +48,7 @@ def pretrain(folder, recipe, epochs):
 
     from dn2a._util.hardware import autocast, pick_dtype
     from dn2a.methods import resolve_settings
-    from dn2a.networks.encoder import PRESETS
+    from dn2a.networks.backbones import PRESETS
 
     settings, device = (
         resolve_settings(recipe, {}),

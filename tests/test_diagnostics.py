@@ -76,7 +76,12 @@ def test_gradcam_finds_the_bright_corner():
 
 @pytest.mark.parametrize(
     ("name", "size"),
-    [("test_vit", 64), ("test_convnext", 64), ("swin_tiny_patch4_window7_224", 64)],
+    [
+        ("test_vit", 64),
+        ("test_convnext", 64),
+        ("swin_tiny_patch4_window7_224", 64),
+        ("crossvit_tiny_240", 240),
+    ],
 )
 def test_gradcam_reaches_the_patches_of_any_encoder(name, size):
     torch.manual_seed(0)

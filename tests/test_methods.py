@@ -42,6 +42,7 @@ def test_moco_matches_lightlys_loss_with_a_bank():
     theirs.memory_bank.bank = method.queue.keys.clone()
     keys = method.keys(second)
     torch.testing.assert_close(method(batch).loss, theirs(method.queries(first), keys))
+    method.queue.commit()
     torch.testing.assert_close(method.queue.keys[:12], normalize(keys))
     assert len(method.queue.keys) < method.sources.images
 
@@ -50,6 +51,7 @@ def test_the_queue_is_first_in_first_out():
     queue = Queue(5, 2)
     for rows in torch.arange(9).split(3):
         queue.push(torch.randn(3, 2), rows, rows)
+    queue.commit()
     assert sorted(queue.rows.tolist()) == [4, 5, 6, 7, 8]
 
 

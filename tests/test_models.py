@@ -115,8 +115,8 @@ def test_embed_writes_the_pooled_features(tree, run, model, tmp_path, monkeypatc
     column = pyarrow.parquet.read_table(tmp_path / "e.parquet")["embeddings"]
     np.testing.assert_array_equal(column.to_pylist(), saved["embeddings"])
     np.testing.assert_array_equal(dn2a.load(model).embed(tree / "ink"), saved["embeddings"])
-    pixels = np.array(Image.open(saved["paths"][5]).resize((18, 18), Image.Resampling.BICUBIC))
-    expected = encoder(torch.from_numpy(pixels[1:17, 1:17]).permute(2, 0, 1)[None])
+    pixels = np.array(Image.open(saved["paths"][5]).resize((16, 16), Image.Resampling.BICUBIC))
+    expected = encoder(torch.from_numpy(pixels).permute(2, 0, 1)[None])
     np.testing.assert_allclose(saved["embeddings"][5], expected[0].detach(), atol=1e-4)
 
 
@@ -164,7 +164,7 @@ def test_a_failed_download_names_the_model_and_the_way_round(tree, tmp_path, mon
     def offline(*args, **kwargs):
         raise ConnectionError
 
-    monkeypatch.setattr("timm.models._builder.load_state_dict_from_hf", offline)
+    monkeypatch.setattr("timm.models._hub.hf_hub_download", offline)
     with pytest.raises(DN2AError, match=r"cannot download test_vit.*--set weights=FILE"):
         dn2a.fit(tree, tmp_path / "model", encoder="test_vit")
     local = timm.create_model("test_vit").state_dict()

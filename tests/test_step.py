@@ -1,10 +1,13 @@
 """What makes the step fast on a GPU, as far as a CPU can prove it."""
 
 import math
+from types import SimpleNamespace
 
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch._subclasses import FakeTensorMode
+from torch.func import functional_call
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from dn2a.augment import views
@@ -89,6 +92,41 @@ def test_one_graph_serves_both_sides_of_the_switch(name, recipe, monkeypatch):
         assert ours.loss.item() == pytest.approx(expected.loss.item(), rel=0.02)
         assert ours.metrics.get("neighbor_weight", weight) == weight
     assert counter.frame_count == 1
+
+
+@pytest.mark.parametrize("name", ["brad", "moco", "nnclr"])
+def test_compiled_gradients_are_those_of_the_queue_before_the_step(name, monkeypatch):
+    monkeypatch.setenv("DN2A_PRECISION", "float32")
+    gradients = []
+    for compiler in ("aot_eager_decomp_partition", None):
+        step = make_step(name, compiler=compiler, views="crop", learning_rate=1e-9)
+        for progress in (0.0, 0.5):
+            step(make_batch(step, progress))
+        gradients.append(step.method.head[0].weight.grad)
+    torch.testing.assert_close(*gradients, rtol=1e-2, atol=1e-3)
+
+
+def test_one_process_compiles_any_number_of_runs():
+    with torch._dynamo.config.patch(recompile_limit=1):
+        for temperature in (0.1, 0.2):
+            step = make_step("simclr", compiler="eager", views="crop", temperature=temperature)
+            assert step(make_batch(step, 0.0)).loss.isfinite()
+
+
+@pytest.mark.skipif(not torch.backends.cuda.is_built(), reason="needs torch's CUDA build")
+@pytest.mark.parametrize("name", METHODS)
+def test_every_tensor_of_the_cuda_path_is_on_the_gpu(name):
+    method = make_step(name).method
+    state = dict(method.named_parameters()) | dict(method.named_buffers())
+    batch = make_batch(SimpleNamespace(method=method), 0.5)
+    with FakeTensorMode() as fake, torch.no_grad():
+
+        def on_gpu(tensor):
+            return fake.from_tensor(tensor).to("cuda")
+
+        moved = {key: on_gpu(tensor) for key, tensor in state.items()}
+        output = functional_call(method, moved, (Batch(*map(on_gpu, batch[:5])),))
+    assert (output.loss.device.type, output.loss.shape) == ("cuda", ())
 
 
 def test_the_schedule_is_a_cosine_after_its_warmup():

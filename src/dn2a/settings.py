@@ -20,15 +20,16 @@ Operation = Literal[
 OPERATIONS: tuple[Operation, ...] = get_args(Operation)
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     """Let `--set` give a list as `a,b` or as `["a", "b"]`."""
     if not isinstance(value, str):
-        return value
+        return [value] if isinstance(value, int) else value
     return [name for item in value.strip("[]").split(",") if (name := item.strip(" \"'"))]
 
 
 ViewKind = Literal["strong", "standard", "crop"]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
+ByColour = Annotated[tuple[float, float, float] | None, BeforeValidator(as_list)]
 ImageSize = Annotated[int, Field(ge=16, le=1024)]
 
 
@@ -72,6 +73,9 @@ class PretrainSettings(Checked):
     backbone: str = "resnet18"
     pretrained: bool = False
     weights: str | None = None
+    mean: ByColour = None
+    std: ByColour = None
+    init_values: float | None = Field(default=None, gt=0)
     start_from: str | None = None
     frozen_share: float = Field(default=0.0, ge=0, lt=1)
     freeze_batch_norm: bool = False
@@ -86,7 +90,7 @@ class PretrainSettings(Checked):
     flip: bool = True
     jitter: float = Field(default=1.0, ge=0, le=2.5)
     operations_per_view: int = Field(default=5, ge=0, le=len(OPERATIONS))
-    skip_operations: Annotated[tuple[Operation, ...], BeforeValidator(_as_list)] = ()
+    skip_operations: Annotated[tuple[Operation, ...], BeforeValidator(as_list)] = ()
     edge_share: float = Field(default=0.0, ge=0, le=1)
 
     epochs: int = Field(default=1000, ge=1)
@@ -126,6 +130,9 @@ class EncoderSettings(Checked):
 
     image_size: ImageSize | None = None
     weights: str | None = None
+    mean: ByColour = None
+    std: ByColour = None
+    init_values: float | None = Field(default=None, gt=0)
     pretrained: bool = True
     outlines: bool = False
     seed: Seed = 0

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,20 +11,36 @@ import torch
 from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
+from dn2a._util.notices import warn
 from dn2a.errors import DN2AError, unknown
 
 
-def pick_device() -> torch.device:
-    """This process's GPU if there is one, else the CPU. `DN2A_DEVICE` overrides it."""
-    kind = os.environ.get("DN2A_DEVICE") or ("cuda" if torch.cuda.is_available() else "cpu")
-    if kind == "cpu":
-        return torch.device("cpu")
+def pick_device(inference: bool = False) -> torch.device:
+    """This process's GPU if torch can use one, else the CPU. `DN2A_DEVICE` overrides it.
+
+    Apple's GPU serves for inference only: training needs double precision, which it lacks.
+    """
+    kind = os.environ.get("DN2A_DEVICE") or _best_kind()
+    if kind in ("cpu", "mps"):
+        return torch.device(kind if inference else "cpu")
     if kind != "cuda":
-        raise unknown("DN2A_DEVICE", kind, ["cpu", "cuda"])
+        raise unknown("DN2A_DEVICE", kind, ["cpu", "cuda", "mps"])
     index = int(os.environ.get("LOCAL_RANK", 0))
     if index >= torch.cuda.device_count():
         raise DN2AError(f"GPU {index} is needed, but this machine has {torch.cuda.device_count()}")
     return torch.device("cuda", index)
+
+
+@functools.cache
+def _best_kind() -> str:
+    if not torch.cuda.is_available():
+        return "mps" if torch.backends.mps.is_available() else "cpu"
+    major, minor = torch.cuda.get_device_capability(0)
+    built_for = re.findall(r"(?:sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
+    if 10 * major + minor < min(map(int, built_for), default=0):
+        warn(f"This torch was not built for the {torch.cuda.get_device_name(0)}; using the CPU.")
+        return "cpu"
+    return "cuda"
 
 
 def pick_dtype(device: torch.device) -> torch.dtype:
@@ -36,19 +53,21 @@ def pick_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         native = torch.cuda.get_device_capability(device) >= (8, 0)
     else:
-        native = torch.cpu._is_avx512_bf16_supported()
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
 
 
 def autocast(device: torch.device, dtype: torch.dtype | None = None) -> torch.autocast:
     halved = (dtype or pick_dtype(device)) == torch.bfloat16
-    return torch.autocast(device.type, torch.bfloat16, enabled=halved)
+    return torch.autocast("cuda" if device.type == "cuda" else "cpu", torch.bfloat16, halved)
 
 
 def describe(device: torch.device) -> str:
     """The hardware and arithmetic in a few words, for logs and result files."""
     if device.type == "cuda":
         name = torch.cuda.get_device_name(device)
+    elif device.type == "mps":
+        name = "Apple's GPU"
     else:
         name = f"{torch.get_num_threads()} CPU threads ({torch.backends.cpu.get_cpu_capability()})"
     return f"{name}, {str(pick_dtype(device)).removeprefix('torch.')}"
@@ -57,11 +76,12 @@ def describe(device: torch.device) -> str:
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed torch's generators, and give the caller's state back afterwards."""
-    devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
-    with torch.random.fork_rng(devices=devices):
+    device = pick_device()
+    own = [device.index] if device.type == "cuda" else []
+    with torch.random.fork_rng(devices=own, device_type="cuda"):
         torch.default_generator.manual_seed(seed)
-        for device in devices:
-            torch.cuda.default_generators[device].manual_seed(seed)
+        for index in own:
+            torch.cuda.default_generators[index].manual_seed(seed)
         yield
 
 

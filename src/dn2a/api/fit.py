@@ -51,7 +51,9 @@ def fit(
     sources = usable_images(read_data(data, labels=labels), asked)
     with nullcontext() if out is None else claiming_model(out, overwrite):
         named = open_encoder(encoder, asked)
-        model = fit_model(Workspace.open(sources, named.encoder, sets_range=True), named, asked)
+        model = fit_model(
+            Workspace.open(sources, named.encoder.uncropped(), sets_range=True), named, asked
+        )
         if out is not None:
             model.write(Path(out))
     return model

@@ -44,9 +44,11 @@ def open_encoder(name: EncoderName | None, settings: EncoderSettings | None = No
     else:
         nothing = Seen.unlabelled(np.zeros(0, np.int64), by_encoder=True)
         return NamedEncoder(Encoder.create(str(name), **settings.of_encoder()), str(name), nothing)
-    rebuilt = settings.weights or settings.outlines or not settings.pretrained
-    if rebuilt or settings.image_size not in (None, named.encoder.spec.image_size):
-        raise DN2AError(
-            "image_size, weights, pretrained and outlines apply to a timm name, not a run or model"
+    for setting, value in settings.of_encoder().items():
+        same = setting == "seed" or (setting, value) == (
+            "image_size",
+            named.encoder.spec.image_size,
         )
+        if not same and value != EncoderSettings.model_fields[setting].default:
+            raise DN2AError(f"the setting {setting} applies to a timm name, not a run or model")
     return named

@@ -13,6 +13,7 @@ from dn2a.artifacts.model import Model
 from dn2a.errors import DN2AError
 
 _OPSET = 18
+_MAX_BYTES = 2**31 - 2**26  # protobuf's limit, less room for the graph
 
 
 class _Pipeline(nn.Module):
@@ -35,6 +36,9 @@ def to_onnx(model: Model) -> bytes:
     except ImportError as error:
         raise DN2AError("export needs: pip install onnx onnxruntime onnxscript") from error
 
+    size = sum(tensor.nbytes for tensor in model.encoder.state_dict().values())
+    if size > _MAX_BYTES:
+        raise DN2AError(f"one ONNX file holds under 2 GiB, and this encoder has {size / 2**30:.1f}")
     pipeline, side = _Pipeline(model).eval(), model.encoder.spec.resize
     with warnings.catch_warnings(action="ignore"), quiet("torch.onnx"):
         try:

@@ -10,9 +10,8 @@ from dn2a._util.notices import notice
 from dn2a.api.fit import fit
 from dn2a.api.pretrain import pretrain
 from dn2a.api.report import report
-from dn2a.artifacts.encoders import open_encoder
 from dn2a.benchmark.datasets.digits import TARGET, write_digits
-from dn2a.benchmark.probing import DRAWS, right_on
+from dn2a.benchmark.probing import DRAWS, paper_encoder, right_on
 from dn2a.classify.fitting import fitter_for
 from dn2a.classify.workspace import Workspace
 from dn2a.data.reading import read_data
@@ -58,7 +57,7 @@ def demo(
                 holdout=TARGET,
                 settings=DIGIT_SETTINGS | asked,
             )
-            scores = accuracy_of(open_encoder(run).encoder, data)
+            scores = accuracy_of(paper_encoder(run), data)
             accuracy[method] = {name: float(np.mean(draws)) for name, draws in scores.items()}
         options: dict[str, Any] = {"holdout": TARGET, "label_fraction": LABEL_FRACTION}
         fit(data, folder / "model", encoder=run, overwrite=True, **options)

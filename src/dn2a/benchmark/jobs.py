@@ -45,6 +45,7 @@ class Plan:
     notes: list[str]
     is_official: bool = False  # the published data and splits, and all of the targets
     overall: bool = False  # also show the mean weighted by test images
+    summed_up: Callable[[list[Score]], list[Score]] = lambda scores: []  # tables that go first
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,12 @@ class Request:
             raise unknown("target", name, known)
         return [name for name in known if not self.targets or name in self.targets]
 
+    def other_settings(self) -> dict[str, Any]:
+        """All but the protocol's own."""
+        return {key: value for key, value in self.settings.items() if not key.startswith(_OWN)}
+
     def resolved(self, **changes: Any) -> PretrainSettings:
-        values = {key: value for key, value in self.settings.items() if not key.startswith(_OWN)}
-        return resolve_settings(self.recipe, values | changes)
+        return resolve_settings(self.recipe, self.other_settings() | changes)
 
     def options(self, kind: type[Options]) -> Options:
         """The protocol's own settings, which are given as `protocol.NAME`."""
@@ -81,15 +85,15 @@ class Request:
     def run_folder(self, job: str) -> Path:
         return Path(self.out, "runs", quote(job, safe="=+, "))
 
-    def result_file(self, job: Job) -> Path:
-        return Path(self.out, "jobs", quote(job.name, safe="=+, ") + ".json")
+    def result_file(self, job: str) -> Path:
+        return Path(self.out, "jobs", quote(job, safe="=+, ") + ".json")
 
 
 def work_through(request: Request, jobs: Sequence[Job]) -> None:
     """Run the unfinished jobs. Any number of processes may do so at once; each job has a lock."""
     for wait in (False, True):  # first what is free, then what others hold, should they fail
         for number, job in enumerate(jobs, start=1):
-            file = request.result_file(job)
+            file = request.result_file(job.name)
             file.parent.mkdir(parents=True, exist_ok=True)
             try:
                 lock = request.lock(f"job-{job.name}").acquire(timeout=-1 if wait else 0)
@@ -105,6 +109,6 @@ def work_through(request: Request, jobs: Sequence[Job]) -> None:
 
 def collect(request: Request, jobs: Sequence[Job]) -> tuple[list[Score], list[str]]:
     """The finished jobs' scores, and the hardware that they ran on."""
-    results = [read_json(request.result_file(job)) for job in jobs]
+    results = [read_json(request.result_file(job.name)) for job in jobs]
     scores = [Score(**score) for result in results for score in result["scores"]]
     return scores, sorted({result["hardware"] for result in results})

@@ -11,7 +11,7 @@ import numpy as np
 from dn2a._util.arrays import Mask
 from dn2a.api.fit import usable_images
 from dn2a.api.pretrain import pretrain
-from dn2a.artifacts.encoders import open_encoder
+from dn2a.artifacts.encoders import EncoderName, open_encoder
 from dn2a.benchmark.jobs import Job, Request, Score
 from dn2a.classify.classifier import Classifier
 from dn2a.classify.fitting import fitter_for
@@ -20,7 +20,7 @@ from dn2a.data.sampling import draw_share
 from dn2a.data.table import Table, codes
 from dn2a.methods import find_method
 from dn2a.networks.encoder import Encoder
-from dn2a.settings import FitSettings, PretrainSettings
+from dn2a.settings import EncoderSettings, FitSettings, PretrainSettings
 
 DRAWS = 3
 IMAGENET: dict[str, object] = {"backbone": "resnet18.tv_in1k", "pretrained": True}
@@ -79,6 +79,10 @@ def views_of(settings: PretrainSettings, sources: Table) -> int:
     return find_method(settings.method).view_count * settings.epochs * in_batches
 
 
+def paper_encoder(name: EncoderName, settings: EncoderSettings | None = None) -> Encoder:
+    return open_encoder(name, settings).encoder.centre_cropping()
+
+
 def job_on_encoder(
     request: Request,
     name: str,
@@ -89,13 +93,13 @@ def job_on_encoder(
 ) -> Job:
     """Score the recipe's encoder: after pretraining on `unlabelled`, or else as it starts."""
     if unlabelled is None:
-        return Job(name, lambda: score(open_encoder(settings.backbone, settings.encoder).encoder))
+        return Job(name, lambda: score(paper_encoder(settings.backbone, settings.encoder)))
 
     def run() -> list[Score]:
         folder, values = request.run_folder(run_name or name), settings.model_dump(mode="json")
         with request.lock(run_name or name):
             done = pretrain(unlabelled, folder, recipe="paper", settings=values)
-        return score(open_encoder(done).encoder)
+        return score(paper_encoder(done))
 
     return Job(name, run, views_of(settings, unlabelled), settings)
 

@@ -23,6 +23,7 @@ from dn2a.errors import DN2AError, some, unknown
 from dn2a.settings import Checked, differences, read_recipe
 
 PROTOCOLS = [module.name.replace("_", "-") for module in pkgutil.iter_modules(protocols.__path__)]
+_WITHOUT_PRETRAINING = ("few-labels", "real-domains")
 _MARKER = "benchmark.json"
 
 
@@ -65,7 +66,7 @@ def benchmark(
     plan = _plan(request)
     if list_jobs:
         names = ("name", "views", "done")
-        rows = [(job.name, job.views, request.result_file(job).exists()) for job in plan.jobs]
+        rows = [(job.name, job.views, request.result_file(job.name).exists()) for job in plan.jobs]
         jobs = [dict(zip(names, row, strict=True)) for row in rows]
         return Summary(jobs=jobs).shown_as(columns_of(names, rows))
 
@@ -103,7 +104,9 @@ def take_jobs(folder: Path) -> None:
 def _check_same_benchmark(request: Request) -> None:
     marker = Path(request.out, _MARKER)
     asked = {"benchmark": request.name, "data": os.path.realpath(request.data)}
-    asked |= read_recipe(request.recipe) | {k: str(v).lower() for k, v in request.settings.items()}
+    # The options of real-domains only choose among its jobs.
+    given = request.other_settings() if request.name == "real-domains" else request.settings
+    asked |= read_recipe(request.recipe) | {k: str(v).lower() for k, v in given.items()}
     if marker.exists() and (changed := differences(read_json(marker), asked)):
         raise DN2AError(
             f"{request.out} holds another benchmark: {some(changed, 3)}; choose another --out"
@@ -115,7 +118,7 @@ def _results(request: Request, plan: Plan) -> dict[str, Any]:
     scores, hardware = collect(request, plan.jobs)
     comparable = plan.is_official and request.recipe == "paper" and not request.settings
     notes, published = list(plan.notes), tables.published(request.name)
-    if pretrains := request.name != "few-labels":
+    if pretrains := request.name not in _WITHOUT_PRETRAINING:
         used = request.resolved()
         start = "pretrained" if used.pretrained or used.weights else "from scratch"
         changes = "".join(f", {key}={value}" for key, value in request.settings.items())
@@ -132,7 +135,7 @@ def _results(request: Request, plan: Plan) -> dict[str, Any]:
         "notes": notes,
         "settings": request.resolved().model_dump(mode="json") if pretrains else request.settings,
         "comparable": comparable,
-        "summary": tables.summarise(scores, plan.overall),
+        "summary": tables.summarise([*plan.summed_up(scores), *scores], plan.overall),
         "published": published,
         "scores": [score._replace(value=round(score.value, 2))._asdict() for score in scores],
     }

@@ -45,8 +45,8 @@ def benchmark(
     name: Annotated[
         str,
         Argument(
-            help="pacs, domainnet, domainnet-category-shift, open-set, few-shot, ablation "
-            "or few-labels."
+            help="real-domains, few-labels, pacs, domainnet, domainnet-category-shift, open-set, "
+            "few-shot or ablation."
         ),
     ],
     data: Annotated[str, Option(metavar="DIR", help="The data set's folder.")],
@@ -61,7 +61,7 @@ def benchmark(
     list_jobs: Annotated[bool, Option("--list", help="List the jobs and their cost.")] = False,
     json: o.Json = False,
 ) -> None:
-    """Reproduce a table of the paper; run it again to resume."""
+    """Measure on data sets, beside peers; run it again to resume."""
     results = dn2a.benchmark(**o.for_python(locals()))
     (output.as_json if json else output.jobs if list_jobs else output.tables)(results)
 

@@ -55,6 +55,11 @@ class ImageStore:
                     self._pixels[start : start + 1024]
                 )
 
+    def close(self) -> None:
+        """Windows cannot delete a file that is still mapped."""
+        del self._pixels
+        self._map.close()
+
     def __getitem__(self, rows: NDArray[np.int64]) -> Tensor:
         if self._resident is not None:
             return self._resident[to_device(rows, self._device)]

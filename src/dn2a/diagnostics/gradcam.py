@@ -20,13 +20,15 @@ def gradcam(encoder: Encoder, images: Tensor, score: Callable[[Tensor], Tensor])
     backbone: Any = encoder.eval().backbone
     captured = []
 
-    def capture(_module: object, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        captured.append(inputs[0].detach().requires_grad_())
-        return (captured[0], *inputs[1:])
+    def capture(_module: object, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        # Of several branches, as in CrossViT, the first has the finest patches.
+        first, *others = inputs[0] if isinstance(inputs[0], list) else [inputs[0]]
+        captured.append(first.detach().requires_grad_())
+        return ([captured[0], *others] if others else captured[0], *inputs[1:])
 
     with torch.no_grad():
         last = backbone.forward_features(encoder.normalise(images))
-    if last.ndim == 3 and hasattr(backbone, "blocks"):
+    if hasattr(backbone, "blocks") and (isinstance(last, list) or last.ndim == 3):
         with backbone.blocks[-1].register_forward_pre_hook(capture):
             features = encoder(images)
     else:

@@ -23,6 +23,7 @@ from dn2a._util.process import owning_the_process, stop_requests
 from dn2a.errors import DN2AError
 
 _ERROR_FILE = "DN2A_ERROR_FILE"
+_PLATFORM = {"USE_LIBUV": "0"} if sys.platform == "win32" else {}  # torch lacks it there
 
 
 def launch(devices: int, function: Any, folder: Path, *, joined: bool = True) -> None:
@@ -39,7 +40,12 @@ def launch(devices: int, function: Any, folder: Path, *, joined: bool = True) ->
         command = [sys.executable, "-m", __name__, "agent", str(devices)]
         with subprocess.Popen(
             [*command, function.__module__, function.__name__, *map(str, job)],
-            env={"OMP_NUM_THREADS": threads, **os.environ, _ERROR_FILE: str(error_file)},
+            env={
+                "OMP_NUM_THREADS": threads,
+                **_PLATFORM,
+                **os.environ,
+                _ERROR_FILE: str(error_file),
+            },
             stdin=subprocess.PIPE,
             start_new_session=True,
         ) as agent:
@@ -84,6 +90,8 @@ def _worker(module: str, function: str, folder: str, joined: str, shown: str) ->
     if joined == "False":
         os.environ.update(WORLD_SIZE="1", RANK="0")
     try:
+        if (device := pick_device()).type == "cuda":
+            torch.cuda.set_device(device)
         with owning_the_process(shown == "True"), distributed.joined():
             getattr(importlib.import_module(module), function)(Path(folder))
     except DN2AError as error:

@@ -39,7 +39,7 @@ class Embedder:
     """Runs an encoder, as it is at first use, for inference."""
 
     def __init__(self, encoder: Encoder) -> None:
-        self.encoder, self._device = encoder, pick_device()
+        self.encoder, self._device = encoder, pick_device(inference=True)
         self._arithmetic = self._device.type, pick_dtype(self._device)
         in_one = 224**2 / encoder.spec.image_size**2
         on_cpu = self._device.type == "cpu"

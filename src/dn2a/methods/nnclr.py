@@ -29,7 +29,6 @@ class NNCLR(Method):
 
     def forward(self, batch: Batch) -> Output:
         z1, z2 = self.project(self.views(batch))
-        # Searched before the batch joins the queue, or each image would find itself.
         keys = self.queue.keys
         n1, n2 = (keys[nearest(unit(z.detach()), unit(keys)).indices[:, 0]] for z in (z1, z2))
         self.queue.push(z1, batch.domains, batch.rows)

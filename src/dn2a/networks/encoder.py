@@ -3,64 +3,41 @@
 import copy
 import hashlib
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import timm
 import torch
-from pydantic import field_validator
+from pydantic import AfterValidator
 from timm.models import VisionTransformer
 from torch import Tensor, nn
 
 from dn2a._util.files import json_bytes, read_json, reading
 from dn2a._util.hardware import seeded
 from dn2a._util.tensor_files import raw_bytes, read_tensors, tensor_bytes
-from dn2a.errors import DN2AError, unknown
+from dn2a.errors import DN2AError
+from dn2a.networks.backbones import Backbone, check_offline
 from dn2a.networks.outlines import outlines
-from dn2a.settings import Checked, ImageSize
+from dn2a.settings import Checked, EncoderSettings, ImageSize
 
 WEIGHTS, SPEC = "encoder.safetensors", "encoder.json"
 DEFAULT_ENCODER = "vit_small_patch14_dinov2.lvd142m"
-_LARGEST_DEFAULT_SIZE = 224
-
-# Networks for CPU budgets, as arguments to timm's own, so that plain timm loads them too.
-PRESETS: dict[str, dict[str, Any]] = {
-    "resnet_small": {
-        "model_name": "resnetv2_18",
-        "layers": [1, 1, 1],
-        "channels": [32, 64, 128],
-        "stem_chs": 32,
-    },
-    "vit_small_cpu": {
-        "model_name": "vit_tiny_patch16_224",
-        "patch_size": 8,
-        "embed_dim": 96,
-        "depth": 4,
-        "num_heads": 3,
-        "global_pool": "avg",
-    },
-}
-_TIMM_ARGUMENTS = {"num_classes", "img_size"}.union(*PRESETS.values())
 
 
 class EncoderSpec(Checked):
-    """All but the weights. An image is resized to a square of `resize`, then centre-cropped."""
+    """All but the weights. An image is resized to a square of `resize`, then centre-cropped.
 
-    timm: dict[str, Any]
+    `resize` is `image_size`, so that the whole image is seen, except in encoders of format 1.
+    `customary_resize` is what the literature would take for it.
+    """
+
+    timm: Annotated[dict[str, Any], AfterValidator(check_offline)]
     image_size: ImageSize
     resize: int
+    customary_resize: int | None = None
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
     intensity: tuple[float, float] | None = None
     outlines: bool = False  # in place of `mean` and `std`
-
-    @field_validator("timm")
-    @classmethod
-    def _builds_offline(cls, arguments: dict[str, Any]) -> dict[str, Any]:
-        # A model from elsewhere must not make timm open files or addresses.
-        name = arguments["model_name"]
-        if arguments.keys() - _TIMM_ARGUMENTS or ":" in name or not timm.is_model(name):
-            raise ValueError("not a backbone that this version of timm builds")
-        return arguments
 
 
 class Encoder(nn.Module):
@@ -92,6 +69,18 @@ class Encoder(nn.Module):
         self.backbone.load_state_dict(weights)
         return True
 
+    def resized(self, size: int) -> "Encoder":
+        """A copy for images of another size, or of its own where the backbone has but one."""
+        other = copy.deepcopy(self)
+        if "img_size" in self.spec.timm:
+            if type(other.backbone) is not VisionTransformer:
+                return other
+            patch = other.backbone.patch_embed.patch_size[0]
+            size = patch * max(2, round(size / patch))
+            other.backbone.set_input_size((size, size))
+            other = other._with(timm=self.spec.timm | {"img_size": size})
+        return other._with(image_size=size, resize=size, customary_resize=None)
+
     def freeze(self, share: float, batch_norm: bool) -> None:
         """Keep the first `share` of the weight tensors as they are, and BatchNorm's statistics."""
         weights = list(self.backbone.parameters())
@@ -121,15 +110,26 @@ class Encoder(nn.Module):
         kept = slice(start, start + self.spec.image_size)
         return images[:, :, kept, kept]
 
-    def with_intensity(self, intensity: tuple[float, float] | None) -> Self:
-        """The same weights with a data set's range for deep images, unless one is fixed already."""
+    def _with(self, **changes: Any) -> Self:
+        """The same weights, with another preprocessing."""
         other = copy.copy(self)
-        other.spec = self.spec.model_copy(update={"intensity": self.spec.intensity or intensity})
+        other.spec = self.spec.model_copy(update=changes)
         return other
+
+    def with_intensity(self, intensity: tuple[float, float] | None) -> Self:
+        """With a data set's range for deep images, unless one is fixed already."""
+        return self._with(intensity=self.spec.intensity or intensity)
+
+    def centre_cropping(self) -> Self:
+        """Shown the middle of each image, as in the paper's protocols."""
+        return self._with(resize=self.spec.customary_resize or self.spec.resize)
+
+    def uncropped(self) -> Self:
+        return self._with(resize=self.spec.image_size)
 
     def fingerprint(self) -> bytes:
         """A hash of the weights and the preprocessing."""
-        hashed = hashlib.sha256(self.spec.model_dump_json().encode())
+        hashed = hashlib.sha256(self.spec.model_dump_json(exclude={"customary_resize"}).encode())
         for tensor in self.backbone.state_dict().values():
             hashed.update(raw_bytes(tensor))
         return hashed.digest()
@@ -150,66 +150,24 @@ class Encoder(nn.Module):
             return cls(spec, backbone)
 
     @classmethod
-    def create(
-        cls,
-        name: str,
-        image_size: int | None = None,
-        *,
-        pretrained: bool = True,
-        weights: str | None = None,
-        outlines: bool = False,
-        seed: int = 0,
-    ) -> "Encoder":
-        """A timm backbone or a preset, with published, local or random weights."""
-        arguments = {"model_name": name, **PRESETS.get(name, {}), "num_classes": 0}
-        config = _published_config(arguments["model_name"])
-        size = image_size or min(config.input_size[-1], _LARGEST_DEFAULT_SIZE)
-        if config.fixed_input_size:
-            arguments["img_size"] = size
-        if pretrained and not weights and (name in PRESETS or not config.has_weights):
-            raise DN2AError(f"{name} has no pretrained weights; add --set pretrained=false")
-        crop = config.crop_pct if pretrained or weights else 224 / 256
+    def create(cls, name: str, image_size: int | None = None, **values: Any) -> "Encoder":
+        """A timm backbone or a preset. `values` are the other `EncoderSettings`."""
+        settings = EncoderSettings(image_size=image_size, **values)
+        backbone = Backbone(name, settings)
+        size, config = backbone.size, backbone.config
+        crop = config.crop_pct if settings.pretrained or settings.weights else 224 / 256
         spec = EncoderSpec(
-            timm=arguments,
+            timm=backbone.arguments,
             image_size=size,
-            resize=max(size, round(size / crop)),
-            mean=config.mean,
-            std=config.std,
-            outlines=outlines,
+            resize=size,
+            customary_resize=max(size, round(size / crop)),
+            mean=settings.mean or config.mean,
+            std=settings.std or config.std,
+            outlines=settings.outlines,
         )
-        with seeded(seed):
-            backbone = _backbone(name, arguments, pretrained, weights)
+        with seeded(settings.seed):
+            network = backbone.build()
         try:
-            return cls(spec, backbone)
+            return cls(spec, network)
         except (RuntimeError, AssertionError, ValueError) as error:
             raise DN2AError(f"{name} does not work at image_size={size}: {error}") from error
-
-
-def _published_config(name: str) -> Any:
-    try:
-        config = timm.get_pretrained_cfg(name, allow_unregistered=False)
-    except RuntimeError:
-        config = None
-    if config is None or ":" in name:
-        close = unknown("backbone", name, [*PRESETS, *timm.list_pretrained(), *timm.list_models()])
-        raise DN2AError(f"{str(close).partition('Choose')[0]}It is no run, model or timm name")
-    return config
-
-
-def _backbone(
-    name: str, arguments: dict[str, Any], pretrained: bool, weights: str | None
-) -> nn.Module:
-    if not (pretrained or weights):
-        return timm.create_model(**arguments)
-    if weights and not (weights.endswith(".safetensors") and Path(weights).is_file()):
-        raise DN2AError(f"weights must name a .safetensors file, and {weights} is none")
-    try:
-        overlay = {"file": weights} if weights else None
-        return timm.create_model(**arguments, pretrained=True, pretrained_cfg_overlay=overlay)
-    except Exception as error:  # the hub's client raises its own kinds, and its transport's
-        if weights:
-            raise DN2AError(f"{weights} does not hold the weights of {name}") from error
-        raise DN2AError(
-            f"cannot download {name} ({type(error).__name__}); fetch model.safetensors from "
-            f"huggingface.co/{_published_config(name).hf_hub_id} and pass --set weights=FILE"
-        ) from error

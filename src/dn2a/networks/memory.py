@@ -40,14 +40,21 @@ class Queue(nn.Module):
         self.register_buffer("domains", torch.full((length,), -1))
         self.register_buffer("rows", torch.full((length,), -1))
         self.register_buffer("next", torch.zeros((), dtype=torch.long))
+        self._waiting: list[tuple[Tensor, Tensor, Tensor]] = []
 
     def push(self, keys: Tensor, domains: Tensor, rows: Tensor) -> None:
+        """The keys join at `commit`: a compiled backward pass reads the queue again."""
         length = len(self.keys)
-        places = (self.next + torch.arange(min(len(keys), length), device=keys.device)) % length
-        self.keys.index_copy_(0, places, normalize(keys.detach()[:length], dim=1))
-        self.domains.index_copy_(0, places, domains[:length])
-        self.rows.index_copy_(0, places, rows[:length])
-        self.next.add_(len(places)).remainder_(length)
+        self._waiting.append((keys.detach()[:length], domains[:length], rows[:length]))
+
+    def commit(self) -> None:
+        for keys, domains, rows in self._waiting:
+            places = (self.next + torch.arange(len(keys), device=keys.device)) % len(self.keys)
+            self.keys.index_copy_(0, places, normalize(keys, dim=1))
+            self.domains.index_copy_(0, places, domains)
+            self.rows.index_copy_(0, places, rows)
+            self.next.add_(len(places)).remainder_(len(self.keys))
+        self._waiting.clear()
 
 
 class Adversaries(nn.Module):

@@ -2,6 +2,7 @@
 
 import math
 import os
+import shutil
 import time
 from contextlib import closing
 
@@ -30,9 +31,16 @@ _WORK_PER_SAVE = 20  # save at an epoch's end, unless that would take over 5 % o
 _STEPS_WORTH_COMPILING = 5000
 
 
+def _can_compile() -> bool:
+    """For a GPU, torch needs Triton, and Triton a C compiler."""
+    from torch.utils._triton import has_triton
+
+    return has_triton() and any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang")))
+
+
 def _compiler(device: torch.device, steps: int) -> str | None:
     asked = os.environ.get("DN2A_COMPILE")
-    worthwhile = device.type == "cuda" and steps >= _STEPS_WORTH_COMPILING
+    worthwhile = device.type == "cuda" and steps >= _STEPS_WORTH_COMPILING and _can_compile()
     return "inductor" if (worthwhile if asked is None else asked == "1") else None
 
 
@@ -78,6 +86,7 @@ class Loop:
         first_step, last_step = position.step, int(pause_at * batches.total)
         with (
             closing(self._board),
+            closing(self._store),
             reusing_memory(),
             tuned_convolutions(),
             stop_requests() as stop,

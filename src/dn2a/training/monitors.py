@@ -58,7 +58,7 @@ class Monitors:
     @torch.no_grad()
     def features(self, rows: NDArray[np.int64]) -> Tensor:
         """Features of stored images, unaugmented, without touching BatchNorm's statistics."""
-        encoder = self._method.encoder.eval()
+        encoder = self._method.encoder.eval().centre_cropping()
 
         def block(start: int) -> Tensor:
             pixels = self._store[rows[start : start + 128]].float()
@@ -68,7 +68,7 @@ class Monitors:
             return features.float()
 
         whole = stacked(map(block, range(0, len(rows), 128)), len(rows))
-        encoder.train()
+        self._method.encoder.train()
         return whole
 
     def source_knn(self, sample_features: Tensor) -> dict[str, float]:

@@ -5,12 +5,14 @@ import warnings
 from collections.abc import Callable
 
 import torch
+from timm.layers import convert_sync_batchnorm
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from dn2a import distributed
 from dn2a._util.hardware import autocast, pick_dtype
 from dn2a.methods import Batch, Method, Output
+from dn2a.networks.memory import Queue
 
 
 def schedule(progress: Tensor, warmup: float) -> Tensor:
@@ -33,7 +35,7 @@ class Step:
         alone = distributed.world_size() == 1
         if not alone:
             if device.type == "cuda":
-                nn.SyncBatchNorm.convert_sync_batchnorm(method)  # type: ignore[no-untyped-call]
+                convert_sync_batchnorm(method)  # torch's own would drop BatchNormAct2d's activation
             # Queues are equal by construction, so copying them at each step would be waste.
             # torch 2.14 renames the argument, and 2.11 does not know the new name.
             with warnings.catch_warnings(action="ignore", category=FutureWarning):
@@ -41,11 +43,14 @@ class Step:
                     method, broadcast_buffers=False, gradient_as_bucket_view=True
                 )
         if compiler:
+            # Earlier runs of this process would count against the limit on recompilations.
+            torch._dynamo.reset_code(type(method).forward.__code__)
             self._forward = torch.compile(
                 self._forward, backend=compiler, fullgraph=alone, dynamic=False
             )
 
         self._parameters = {n: p for n, p in method.named_parameters() if p.requires_grad}
+        self._queues = [module for module in method.modules() if isinstance(module, Queue)]
         self._rate = torch.zeros((), device=device)
         self._optimizer = torch.optim.AdamW(
             self._parameters.values(),
@@ -65,6 +70,8 @@ class Step:
         output.loss.backward()  # type: ignore[no-untyped-call]
         self._optimizer.step()
         with torch.no_grad():
+            for queue in self._queues:
+                queue.commit()
             self.method.after_step(batch.progress)
         return output
 

@@ -47,13 +47,12 @@ def fetch(remote: Remote, folder: Path) -> Path:
                 f"cannot download {remote.url} ({reason}); the same command resumes"
             ) from error
         part.replace(file)
-    if remote.checksum:
-        algorithm, _, expected = remote.checksum.partition(":")
-        with file.open("rb") as content:
-            found = hashlib.file_digest(content, algorithm).hexdigest()
-        if found != expected:
-            file.unlink()
-            raise DN2AError(f"{remote.url} has the wrong checksum ({found}) and was discarded")
+    algorithm, _, expected = remote.checksum.partition(":")
+    with file.open("rb") as content:
+        found = hashlib.file_digest(content, algorithm).hexdigest()
+    if found != expected:
+        file.unlink()
+        raise DN2AError(f"{remote.url} has the wrong checksum ({found}) and was discarded")
     return file
 
 

@@ -8,12 +8,11 @@ from typing import Any
 
 from dn2a._util.files import write_bytes
 from dn2a.api.diagnose import diagnose
-from dn2a.artifacts.encoders import open_encoder
 from dn2a.artifacts.run import Run
 from dn2a.artifacts.run_setup import prepare_run, train
 from dn2a.benchmark.datasets.layouts import PACS_SIZES, read_pacs
 from dn2a.benchmark.jobs import Job, Plan, Request, Score
-from dn2a.benchmark.probing import PROBE_NOTE, Task, probe, views_of
+from dn2a.benchmark.probing import PROBE_NOTE, Task, paper_encoder, probe, views_of
 from dn2a.errors import unknown
 from dn2a.methods.ablation import AblationSettings
 
@@ -115,7 +114,7 @@ def _run(
     request: Request, task: Task, table: str, row: str, settings: AblationSettings
 ) -> list[Score]:
     run = _trained(request, task, settings)
-    scores = probe(task, open_encoder(run).encoder, row, settings.seed)
+    scores = probe(task, paper_encoder(run), row, settings.seed)
     if table.startswith("figure"):
         measured = diagnose(run, task.sources)
         values = {
