@@ -104,7 +104,7 @@ def decode(folder):
     from dn2a.data.reading import list_images
 
     images = ImageSet.examine(list_images(folder / "large").images)
-    return {"value": rate(lambda: images.pixels(256, None), len(images))}
+    return {"value": rate(lambda: images.pixels(256), len(images))}
 
 
 def show_help(_folder):

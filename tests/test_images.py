@@ -1,4 +1,3 @@
-import io
 import struct
 import zlib
 
@@ -6,11 +5,14 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
+from pictures import distance, image_set, saved, tiff
 from PIL import Image
 
 import dn2a
 from dn2a import DN2AError
-from dn2a.data.decoding import UnreadableError, decode, examine
+from dn2a._util.pixel_rules import PixelRules
+from dn2a.data.decoding import decode, examine
+from dn2a.data.unreadable import UnreadableError
 
 BLOCKS = np.array([[[250, 0, 0], [0, 250, 0], [0, 0, 250]], [[0, 0, 0], [250] * 3, [250, 250, 0]]])
 UPRIGHT = BLOCKS.repeat(16, axis=0).repeat(16, axis=1).astype(np.uint8)
@@ -25,23 +27,6 @@ STORED = {
     7: UPRIGHT[::-1, ::-1].swapaxes(0, 1),
     8: np.rot90(UPRIGHT, -1),
 }
-
-
-def saved(image, kind, **options):
-    file = io.BytesIO()
-    image.save(file, kind, **options)
-    return file.getvalue()
-
-
-def tiff(values, **options):
-    file = io.BytesIO()
-    tifffile.imwrite(file, values, **options)
-    return file.getvalue()
-
-
-def distance(a, b):
-    assert a.shape == b.shape
-    return np.abs(a.astype(int) - b).mean()
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "16-bit TIFF"])
@@ -89,7 +74,7 @@ def test_transparency_lies_on_white():
         imagecodecs.png_encode(deep),
         tiff(deep, extrasamples=["unassalpha"]),
     ]:
-        assert distance(decode(content, intensity=(0, 65535)), expected) < 0.5
+        assert distance(decode(content, rules=PixelRules((0, 65535))), expected) < 0.5
     for mode, kind in (("L", "PNG"), ("P", "PNG"), ("P", "GIF")):
         keyed = Image.fromarray(np.array([[0, 9]], np.uint8)).convert(mode)
         assert decode(saved(keyed, kind, transparency=0))[0, :, 0].tolist() == [255, 9]
@@ -116,8 +101,8 @@ DEEP = {
 
 @pytest.mark.parametrize("name", DEEP)
 def test_deep_images_keep_their_contrast(name):
-    assert examine(DEEP[name])[0] == (300, 810)
-    assert distance(decode(DEEP[name], intensity=(300, 810)), (RGB_RAMP - 300) / 2) < 0.5
+    assert image_set(DEEP[name]).pixel_rules.intensity == (300, 810)
+    assert distance(decode(DEEP[name], rules=PixelRules((300, 810))), (RGB_RAMP - 300) / 2) < 0.5
     with pytest.raises(UnreadableError, match="contrast"):
         decode(DEEP[name])
 

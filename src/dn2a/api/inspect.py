@@ -17,7 +17,7 @@ def inspect(data: Data) -> Summary:
     """
     data = read_data(data)
     files = ImageSet.examine(data.images)
-    files.check(files.intensity)
+    files.check(files.pixel_rules)
     bad, data, digests = files[~files.readable], data[files.readable], files.digests[files.readable]
 
     table: dict[str, dict[str, int]] = {domain: {} for domain in counts(data.domains)}
@@ -44,6 +44,6 @@ def inspect(data: Data) -> Summary:
         "unreadable": [str(image) for image in bad.sources],
         "reasons": bad.problems.tolist(),
         "duplicates": duplicates,
-        "intensity": files.intensity,
+        "intensity": files.span,
     }
     return Summary(figures).shown_as(columns_of(("domain", "label", "images"), sorted(cells)))

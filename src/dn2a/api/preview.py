@@ -38,7 +38,7 @@ def preview(
     sample.report_unreadable()
     side = store_side(resolved.image_size, resolved.view_scale)
     shown = sample[np.flatnonzero(sample.readable)[:_IMAGES]]
-    images = torch.from_numpy(shown.pixels(side, sample.intensity))
+    images = torch.from_numpy(shown.pixels(side, sample.pixel_rules))
     augment = views_for(resolved, resolved.view_scale)
     with seeded(resolved.seed):
         views = views_as_seen(augment, images, _VIEWS, resolved.encoder.outlines)

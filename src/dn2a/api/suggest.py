@@ -59,7 +59,7 @@ def suggest(
 
     if out is not None:
         with replacing(sheet) as aside:
-            contact_sheet(chosen.images, chosen.encoder.spec.intensity).save(aside, quality=88)
+            contact_sheet(chosen.images, chosen.encoder.spec.pixel_rules).save(aside, quality=88)
         paths = (relative(image, manifest.parent) for image in table.images)
         rows = zip(paths, table.domains, itertools.repeat(""), itertools.count(1))
         write_csv(manifest, ("path", "domain", "label", "number"), rows)

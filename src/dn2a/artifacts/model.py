@@ -97,7 +97,7 @@ class Model(Tabular):
         self, given: Images, devices: int = 1, columns: Renamed = None
     ) -> tuple[ImageSet, Floats]:
         """The images, and the embeddings of the readable ones."""
-        images = ImageSet.examine(list_images(given, columns).images)
+        images = ImageSet.examine(list_images(given, columns).images, self.encoder.spec.pixel_rules)
         return images, self._embedder.embed(images, devices)[images.readable]
 
     def embed(self, images: Images) -> Floats:

@@ -14,6 +14,7 @@ from dn2a.errors import DN2AError
 
 _OPSET = 18
 _MAX_BYTES = 2**31 - 2**26  # protobuf's limit, less room for the graph
+_FOR_DECODING = {"intensity", "white", "pixel_rules_version"}
 
 
 class _Pipeline(nn.Module):
@@ -73,7 +74,7 @@ def to_onnx(model: Model) -> bytes:
     graph.node.extend(nodes)
     graph.input[0].CopyFrom(front.input[0])
     graph.initializer.extend(front.initializer)
-    properties = {"classes": model.classes, "intensity": model.encoder.spec.intensity}
+    properties = {"classes": model.classes, **model.encoder.spec.model_dump(include=_FOR_DECODING)}
     onnx.helper.set_model_props(proto, {key: json.dumps(v) for key, v in properties.items()})
     content: bytes = proto.SerializeToString()
 

@@ -78,14 +78,13 @@ class Run:
             data = Table(
                 paths, domains, labels, groups, splits, np.arange(len(paths)), saved["origin"]
             )
-            intensity = saved["intensity"] and tuple(saved["intensity"])
             digests = np.array(saved["digests"], dtype=np.int64)
-            return TrainingImages(data, digests, intensity, saved["inherited"])
+            return TrainingImages(data, digests, saved["inherited"])
 
     def write_images(self, images: TrainingImages) -> None:
         saved = {name: getattr(images.data, name).tolist() for name in _COLUMNS}
         saved |= {"digests": images.digests.tolist(), "origin": images.data.origin}
-        saved |= {"intensity": images.intensity, "inherited": images.inherited}
+        saved |= {"inherited": images.inherited}
         write_bytes(self.images_file, json_bytes(saved, indent=None))
 
     def read_checkpoint(self) -> Checkpoint:

@@ -10,14 +10,16 @@ from dn2a import distributed
 from dn2a._util.files import check_ours, claiming, json_bytes, reading, write_bytes
 from dn2a._util.hardware import pick_device, seeded
 from dn2a._util.notices import notice
+from dn2a._util.pixel_rules import DEFAULT_RULES, PixelRules
 from dn2a.artifacts.run import SETTINGS, Run
+from dn2a.data.decoding import decode_as_format_1
 from dn2a.data.image_set import ImageSet
 from dn2a.data.sources import absolute
 from dn2a.data.store import ImageStore, build_store, store_side
 from dn2a.data.table import Table, codes
 from dn2a.errors import DN2AError, some
 from dn2a.methods import Method, Sources, find_method
-from dn2a.networks.encoder import Encoder
+from dn2a.networks.encoder import SPEC, Encoder, EncoderSpec
 from dn2a.settings import PretrainSettings, differences
 from dn2a.training.loop import Loop
 from dn2a.training.state import Position, TrainingImages
@@ -34,7 +36,8 @@ def prepare_run(run: Run, data: Table, settings: PretrainSettings, overwrite: bo
         _check_settings(run, settings)
         if fresh:
             raise DN2AError(f"{run.checkpoint_file} is missing; {_START_AGAIN}")
-    files = ImageSet.examine(sources.images)
+    rules = _saved_rules(settings.start_from if fresh else run.folder)
+    files = ImageSet.examine(sources.images, rules)
     files.report_unreadable()
     # Ordered by content, so that neither class folders nor file names change the batches.
     order = np.lexsort((files.digests, codes(sources.domains), sources.splits != "train"))
@@ -44,7 +47,13 @@ def prepare_run(run: Run, data: Table, settings: PretrainSettings, overwrite: bo
         _start(run, sources, files, settings, overwrite)
     else:
         with claiming(run.folder, SETTINGS, "run"):
-            _resume(run, sources, files, settings)
+            _resume(run, sources, files, settings, rules)
+
+
+def _saved_rules(folder: str | Path | None) -> PixelRules:
+    if folder and Path(folder, SPEC).is_file():
+        return EncoderSpec.load(Path(folder)).pixel_rules
+    return DEFAULT_RULES
 
 
 def train(folder: Path, pause_at: float = 1.0) -> None:
@@ -106,9 +115,9 @@ def _start(
     training = files[data.splits == "train"]
     if training.readable.sum() < 2:
         raise DN2AError("pretraining needs at least two training images")
-    encoder = encoder.with_intensity(training.intensity)
+    encoder = encoder.with_pixel_rules(training.pixel_rules)
     inherited = earlier.read_images().trained_on.tolist() if earlier else []
-    images = TrainingImages(data, files.digests, encoder.spec.intensity, inherited)
+    images = TrainingImages(data, files.digests, inherited)
     build_method(encoder, settings, images)  # a method may refuse, before anything is deleted
 
     with claiming(run.folder, SETTINGS, "run"):
@@ -120,7 +129,7 @@ def _start(
         # Decoded beside the old run, so that bad data cannot cost the user that run.
         new_store = run.folder / ".partial-store"
         side = store_side(settings.image_size, settings.view_scale)
-        build_store(new_store, files, side, images.intensity)
+        build_store(new_store, files, side, encoder.spec.pixel_rules)
         run.clear()
         write_bytes(run.folder / SETTINGS, marker)
         new_store.replace(run.store_file)
@@ -154,11 +163,17 @@ def _continue_from(earlier: Run, method: Method) -> None:
     method.load_state_dict(state)
 
 
-def _resume(run: Run, data: Table, files: ImageSet, settings: PretrainSettings) -> None:
+def _resume(
+    run: Run, data: Table, files: ImageSet, settings: PretrainSettings, rules: PixelRules
+) -> None:
     saved = run.read_images()
     side = store_side(settings.image_size, settings.view_scale)
-    strangers = files.readable & ~np.isin(files.digests, saved.digests)
-    files.check(saved.intensity, np.flatnonzero(strangers))  # new, or unreadable then as now
+    # These are new, or were unreadable when the run began and stay left out.
+    strangers = np.flatnonzero(files.readable & ~np.isin(files.digests, saved.digests))
+    if rules.version == 1:
+        list(files.each(lambda c: decode_as_format_1(c, 8, rules), "Checking", strangers))
+    else:
+        files.check(rules, strangers)
     data, files = data[files.readable], files[files.readable]
 
     now, then = (
@@ -176,4 +191,4 @@ def _resume(run: Run, data: Table, files: ImageSet, settings: PretrainSettings) 
     run.write_images(replace(saved, data=data))  # files may have moved, and labels changed
     if len(run.metrics) < settings.epochs and not run.store_file.exists():
         notice("Decoding the images again.")
-        build_store(run.store_file, files, side, saved.intensity)
+        build_store(run.store_file, files, side, rules)

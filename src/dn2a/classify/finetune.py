@@ -35,13 +35,11 @@ def finetune(
     """
     encoder, device, first = copy.deepcopy(start), pick_device(), logistic(examples).as_tensors()
     training, judges = np.flatnonzero(examples.training), np.flatnonzero(examples.judges)
-    labels, side, intensity = examples.labels, encoder.spec.resize, encoder.spec.intensity
-    held = images.pixels(side, intensity) if len(images) * 3 * side**2 < _BYTES_HELD else None
+    labels, side, rules = examples.labels, encoder.spec.resize, encoder.spec.pixel_rules
+    held = images.pixels(side, rules) if len(images) * 3 * side**2 < _BYTES_HELD else None
 
     def pixels(rows: Integers) -> Tensor:
-        return torch.from_numpy(
-            images[rows].pixels(side, intensity) if held is None else held[rows]
-        )
+        return torch.from_numpy(images[rows].pixels(side, rules) if held is None else held[rows])
 
     batches = math.ceil(len(training) / (settings.batch_size or 32))
     views = Views(encoder.spec.image_size, min_area=0.5, flip=settings.flip)

@@ -46,9 +46,9 @@ class Workspace:
         cls, table: Table, encoder: Encoder, *, sets_range: bool = False, devices: int = 1
     ) -> Self:
         """With `sets_range`, an encoder that has no range for deep images takes this table's."""
-        images = ImageSet.examine(table.images)
+        images = ImageSet.examine(table.images, encoder.spec.pixel_rules)
         if sets_range:
-            encoder = encoder.with_intensity(images[table.splits != "val"].intensity)
+            encoder = encoder.with_pixel_rules(images[table.splits != "val"].pixel_rules)
         whole = cls(table, images, Embedder(encoder).embed(images, devices), encoder)
         images.report_unreadable()
         return whole if images.readable.all() else whole[images.readable]

@@ -1,6 +1,7 @@
 """Where one image comes from: a path, or something in memory. Only this file tells them apart."""
 
 import hashlib
+import io
 import os
 import threading
 from collections.abc import Callable
@@ -9,9 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
-from dn2a.data.decoding import MAX_FILE_BYTES, Content, UnreadableError, explained
+from dn2a.data.formats.common import orientation_of, upright
+from dn2a.data.samples import Content
+from dn2a.data.unreadable import MAX_FILE_BYTES, UnreadableError, explained
 from dn2a.errors import DN2AError
 
 _loading = threading.Lock()  # Pillow reads a file on first use, and an image may be given twice
@@ -59,11 +62,34 @@ def source_of(value: Any, number: int, again: Callable[[], Any] | None = None) -
     return InMemory(number, again or (lambda: value))
 
 
+def file_size(source: ImageSource) -> int:
+    with explained():
+        return Path(source).stat().st_size if isinstance(source, str) else 0
+
+
+def _content_of_pillow(given: Image.Image) -> Content:
+    with _loading:
+        given.load()
+        image = upright(given, orientation_of(given))
+    if image.mode[0] in "IF":
+        return np.atleast_3d(np.asarray(image))
+    profile, has_alpha = image.info.get("icc_profile"), image.has_transparency_data
+    if not (profile or has_alpha):
+        return np.asarray(image.convert("RGB"))
+    # An array cannot carry a profile, nor say whether its fourth band is surely alpha.
+    kept = image.mode in ("L", "LA", "CMYK") and "transparency" not in image.info
+    image = image.convert(image.mode if kept else "RGBA" if has_alpha else "RGB")
+    image.info, file = {}, io.BytesIO()
+    kind = "PNG" if has_alpha and given.format != "TIFF" else "TIFF"
+    image.save(file, kind, icc_profile=profile, compress_level=0)
+    return file.getvalue()
+
+
 def content_of(source: ImageSource) -> Content:
     """A file's bytes, or H x W x C samples."""
     with explained():
         if isinstance(source, str):
-            size = Path(source).stat().st_size
+            size = file_size(source)
             if size == 0 or size > MAX_FILE_BYTES:
                 raise UnreadableError("larger than 2 GiB" if size else "empty file")
             return Path(source).read_bytes()
@@ -71,11 +97,8 @@ def content_of(source: ImageSource) -> Content:
         if isinstance(value, bytes | bytearray | memoryview):
             return bytes(value)
         if isinstance(value, Image.Image):
-            with _loading:
-                value = ImageOps.exif_transpose(value)
-            if value.mode[0] not in "IF":
-                value = value.convert("RGBA" if value.has_transparency_data else "RGB")
-        elif hasattr(value, "detach"):  # NumPy has no bfloat16
+            return _content_of_pillow(value)
+        if hasattr(value, "detach"):  # NumPy has no bfloat16
             value = (value.float() if value.is_floating_point() else value).numpy(force=True)
         samples = np.atleast_3d(value)
         return np.ascontiguousarray(samples.transpose(1, 2, 0) if samples.shape[2] > 4 else samples)

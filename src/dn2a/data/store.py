@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dn2a._util.files import reading, replacing
-from dn2a.data.decoding import Range
+from dn2a._util.pixel_rules import PixelRules
 from dn2a.data.image_set import ImageSet
 from dn2a.errors import DN2AError
 
@@ -20,7 +20,7 @@ def store_side(image_size: int, view_scale: float = 1.0) -> int:
     return max(round(image_size * 8 / 7), min(int(1.5 * view_scale * image_size), 256))
 
 
-def build_store(path: Path, images: ImageSet, side: int, intensity: Range | None) -> None:
+def build_store(path: Path, images: ImageSet, side: int, rules: PixelRules) -> None:
     """Write the readable images' pixels in order, and note the others in `images.problems`."""
     needed, free = images.readable.sum() * 3 * side * side, shutil.disk_usage(path.parent).free
     if needed > free:
@@ -29,7 +29,7 @@ def build_store(path: Path, images: ImageSet, side: int, intensity: Range | None
             f"which has {free / 1e9:.1f} GB free"
         )
     with replacing(path) as aside, aside.open("wb") as file:
-        file.writelines(pixels.tobytes() for _, pixels in images.decoded(side, intensity))
+        file.writelines(pixels.tobytes() for _, pixels in images.decoded(side, rules))
         images.report_unreadable()
 
 

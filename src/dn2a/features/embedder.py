@@ -23,6 +23,7 @@ from dn2a._util.process import reusing_memory
 from dn2a._util.tensor_files import read_tensors, tensor_bytes
 from dn2a.data.decoding import decode
 from dn2a.data.image_set import ImageSet
+from dn2a.data.intensity import EXTENT
 from dn2a.data.sources import digest
 from dn2a.distributed.launcher import launch
 from dn2a.errors import DN2AError
@@ -86,7 +87,9 @@ class Embedder:
         self._fill(features, own[images.readable[own]], images)
         if distributed.world_size() > 1:  # tell each process what another could not decode
             unreadable = distributed.summed(torch.from_numpy(~images.readable).int()).numpy() > 0
-            images.check(self.encoder.spec.intensity, np.flatnonzero(unreadable & images.readable))
+            images.check(
+                self.encoder.spec.pixel_rules, np.flatnonzero(unreadable & images.readable)
+            )
             images.problems[unreadable & images.readable] = "cannot be decoded"
         if not distributed.summed(torch.from_numpy(features)).isfinite().all():
             raise DN2AError("the encoder gives features that are not finite")
@@ -111,7 +114,7 @@ class Embedder:
         if len(missing) >= _ROWS_PER_WRITE and spec.image_size >= 128:
             notice(f"Embedding {len(missing):,} images on {describe(self._device)}.")
         decoded = images.each(
-            lambda content: (digest(content), decode(content, spec.resize, spec.intensity)),
+            lambda content: (digest(content), decode(content, spec.resize, spec.pixel_rules)),
             "Embedding",
             np.array(missing),
         )
@@ -147,9 +150,9 @@ class Embedder:
 def embed_job(folder: Path) -> None:
     """One process's part in an embedding on several devices."""
     paths, digests, problems = json.loads((folder / "job.json").read_text())
-    ranges = np.full((len(paths), 2), np.nan)
+    extents = np.full(len(paths), np.nan, EXTENT)
     images = ImageSet(
-        np.array(paths, object), np.array(digests), ranges, np.array(problems, object)
+        np.array(paths, object), np.array(digests), extents, np.array(problems, object)
     )
     features = torch.from_numpy(Embedder(Encoder.load(folder)).embed(images))
     if distributed.rank() == 0:

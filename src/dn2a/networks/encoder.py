@@ -5,6 +5,7 @@ import hashlib
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+import numpy as np
 import timm
 import torch
 from pydantic import AfterValidator
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 
 from dn2a._util.files import json_bytes, read_json, reading
 from dn2a._util.hardware import seeded
+from dn2a._util.pixel_rules import Intensity, PixelRules, Version
 from dn2a._util.tensor_files import raw_bytes, read_tensors, tensor_bytes
 from dn2a.errors import DN2AError
 from dn2a.networks.backbones import Backbone, check_offline
@@ -36,8 +38,20 @@ class EncoderSpec(Checked):
     customary_resize: int | None = None
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
-    intensity: tuple[float, float] | None = None
+    intensity: Intensity | None = None
+    white: float | None = None
+    pixel_rules_version: Version = 2
     outlines: bool = False  # in place of `mean` and `std`
+
+    @property
+    def pixel_rules(self) -> PixelRules:
+        return PixelRules(self.intensity, self.white, self.pixel_rules_version)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        values = read_json(folder / SPEC)
+        with reading(folder / SPEC):
+            return cls.model_validate({"pixel_rules_version": 1} | values)  # format 1 names none
 
 
 class Encoder(nn.Module):
@@ -116,9 +130,12 @@ class Encoder(nn.Module):
         other.spec = self.spec.model_copy(update=changes)
         return other
 
-    def with_intensity(self, intensity: tuple[float, float] | None) -> Self:
+    def with_pixel_rules(self, rules: PixelRules) -> Self:
         """With a data set's range for deep images, unless one is fixed already."""
-        return self._with(intensity=self.spec.intensity or intensity)
+        intensity, white, _ = self.spec.pixel_rules if self.spec.intensity else rules
+        if intensity and self.spec.pixel_rules_version == 1:  # one range for all channels
+            intensity = float(np.min(intensity)), float(np.max(intensity))
+        return self._with(intensity=intensity, white=white)
 
     def centre_cropping(self) -> Self:
         """Shown the middle of each image, as in the paper's protocols."""
@@ -142,9 +159,8 @@ class Encoder(nn.Module):
     @classmethod
     def load(cls, folder: Path) -> "Encoder":
         """The encoder of a run or a model."""
-        values, (weights, _) = read_json(folder / SPEC), read_tensors(folder / WEIGHTS)
+        spec, (weights, _) = EncoderSpec.load(folder), read_tensors(folder / WEIGHTS)
         with reading(folder / SPEC), seeded(0):
-            spec = EncoderSpec.model_validate(values)
             backbone = timm.create_model(**spec.timm)
             backbone.load_state_dict(weights)
             return cls(spec, backbone)

@@ -58,7 +58,7 @@ class Sample:
 
     def pixels(self, rows: Tensor, side: int) -> Tensor:
         images = self.workspace.images[rows.numpy()]
-        return torch.from_numpy(images.pixels(side, self.encoder.spec.intensity))
+        return torch.from_numpy(images.pixels(side, self.encoder.spec.pixel_rules))
 
 
 def _own_data(named: NamedEncoder) -> Table:

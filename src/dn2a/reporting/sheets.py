@@ -7,8 +7,8 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
+from dn2a._util.pixel_rules import PixelRules
 from dn2a.augment import Views
-from dn2a.data.decoding import Range
 from dn2a.data.image_set import ImageSet
 from dn2a.networks.outlines import as_drawing
 
@@ -41,6 +41,6 @@ def grid(rows: Sequence[Sequence[Tensor]], numbered: bool = False) -> Image.Imag
     return sheet
 
 
-def contact_sheet(images: ImageSet, intensity: Range | None) -> Image.Image:
-    rows = torch.from_numpy(images.pixels(_SIDE, intensity)).split(max(7, math.isqrt(len(images))))
+def contact_sheet(images: ImageSet, rules: PixelRules) -> Image.Image:
+    rows = torch.from_numpy(images.pixels(_SIDE, rules)).split(max(7, math.isqrt(len(images))))
     return grid([row.unbind() for row in rows], numbered=True)

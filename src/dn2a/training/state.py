@@ -19,7 +19,6 @@ class TrainingImages:
 
     data: Table
     digests: Integers
-    intensity: tuple[float, float] | None
     inherited: list[int]  # digests of the images that the starting weights were trained on
 
     @property

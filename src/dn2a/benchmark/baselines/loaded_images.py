@@ -14,7 +14,7 @@ class LoadedImages:
 
     def __init__(self, data: Table, classes: list[str], side: int) -> None:
         images, self.device = ImageSet.examine(data.images), pick_device()
-        pixels = images.pixels(side, None)
+        pixels = images.pixels(side)
         images.report_unreadable()
         self.data = data[images.readable]
         self.images = torch.from_numpy(pixels[images.readable]).to(self.device)
