@@ -78,6 +78,7 @@ def test_strips_give_the_same_pixels(monkeypatch):
     rgba = Image.fromarray(np.dstack([COLOUR, GREY]))
     keyed = saved(Image.fromarray(COLOUR).convert("P"), "PNG", transparency=0)
     contents = saved(rgba, "PNG"), keyed, tiff(np.asarray(rgba) * np.uint16(257))
-    whole = read(*contents)
+    whole, small = read(*contents), [decode(content, 4) for content in contents]
     monkeypatch.setattr(memory, "STRIP_PIXELS", 5 * rgba.width)
     np.testing.assert_array_equal(read(*contents), whole)
+    np.testing.assert_array_equal([decode(content, 4) for content in contents], small)

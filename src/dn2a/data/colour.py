@@ -46,7 +46,7 @@ def _converted(image: Image.Image, transform: ImageCms.ImageCmsTransform | None)
 
 
 def to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
-    """An RGB image, or a grey one as it is."""
+    """A grey, RGB or opaque RGBA image. A large one may be converted in place."""
     mode = {"1": "L", "L": "L", "LA": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
     transform = _transform(profile, mode) if isinstance(profile, bytes) else None
     if image.mode in ("RGB", "L") and not transform and not image.has_transparency_data:
@@ -54,7 +54,8 @@ def to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
     parts = strips(image.height, image.width)
     if len(parts) == 1:
         return _converted(image, transform)
-    result = Image.new("RGB", image.size)
+    in_place = image.mode in ("RGB", "RGBA") and "transparency" not in image.info
+    result = image if in_place else Image.new("RGB", image.size)
     for rows in parts:
         # Unlike `crop`, this is not held to the host's limit on pixels.
         box, size = (0, rows.start, image.width, rows.stop), (image.width, rows.stop - rows.start)

@@ -72,8 +72,14 @@ def _load(image: Image.Image, side: int | None, claim: Claim) -> None:
     image.load()
 
 
+def _resized(image: Image.Image, side: int) -> Image.Image:
+    if image.mode == "RGBA":  # it is opaque, yet Pillow would copy all of it to premultiply
+        return Image.merge("RGB", [_resized(image.getchannel(band), side) for band in "RGB"])
+    return image.resize((side, side), Image.Resampling.BICUBIC, reducing_gap=3)
+
+
 def _finished(image: Image.Image, side: int | None, orientation: object) -> Pixels:
     if side:
-        image = image.resize((side, side), Image.Resampling.BICUBIC, reducing_gap=3)
+        image = _resized(image, side)
     image = upright(image, orientation)
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))

@@ -211,7 +211,7 @@ def to_8_bit(samples: Samples, rules: PixelRules) -> Image.Image:
         if samples.nodata is not None:
             missing = _is_nodata(values, samples.nodata)
             if values.dtype.itemsize == 1:  # with so few levels, data takes that value too
-                missing = missing.all(axis=2, keepdims=True)
+                missing = np.asarray(missing.all(axis=2, keepdims=True))
             scaled = np.where(missing, 0, scaled)
         pixels[rows, :, : scaled.shape[2]] = scaled.clip(0, 255).round()
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
