@@ -1,5 +1,7 @@
+import ntpath
 import os
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow.parquet
@@ -7,7 +9,7 @@ import pytest
 
 import dn2a
 from dn2a import DN2AError, read_data
-from dn2a.data import manifest
+from dn2a.data import manifest, paths
 from dn2a.data.sampling import draw_share
 from dn2a.data.table import Row, Table
 
@@ -97,6 +99,8 @@ SAVED = {
     "backslashes": CLEAN.replace("/", "\\"),
     "quoted": "".join('"' + line.replace(",", '", "') + '"\n' for line in CLEAN.splitlines()),
     "two files joined": CLEAN + CLEAN,
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "details above": "Path,D:\\scans\nImage\n" + CLEAN,
     "short rows": CLEAN.replace("b,\n", "b\n"),
 }
 
@@ -125,7 +129,13 @@ def test_parquet_and_mapped_columns(tmp_path):
         (b"path,domain\n1.png,\n2.png,a\n", "row 2 has no domain"),
         (b"path,split\n1.png,later\n", "row 2: split is 'later'"),
         (b"path,label,label\n1.png,a,b\n", "two columns"),
-        ("path,label\n1.png,café\n".encode("cp1252"), "not UTF-8"),
+        ("path,label\n1.png,кошка\n".encode("cp1251"), "save it as CSV UTF-8"),
+        (b"PK\3\4path", "save it as CSV UTF-8"),
+        (b'path,label,note\n1.png,a,"oops\n2.png,b,\n', "row 2 leaves a quote open"),
+        (b'path,note\n1.png,\n2.png,"oops\n3.png,\n4.png,5"\n', "row 3 leaves a quote open"),
+        (b"1.png,a\npath,label\nq.png,b\n", "row 1 lists an image above the header"),
+        (b"path,label\n1.png,a\nlabel,path\nb,2.png\n", "row 3 is a second header"),
+        (b"path,label,number;\n1.png,,1;dog\n", "mixes commas and semicolons"),
         (b"path,label\n", "no images"),
         (b"", "no column"),
     ],
@@ -149,7 +159,7 @@ def test_written_names_are_no_formulas_and_read_back_unchanged(tmp_path):
     names = ["=1+1", "+a", "-a", "@SUM(A1)", "'=quoted", "'plain", "-1", 'a,"b"', "猫"]
     rows = [(f"{name}.png", name) for name in names]
     manifest.write_csv(tmp_path / "out.csv", ("path", "label"), rows)
-    lines = (tmp_path / "out.csv").read_text(encoding="utf-8").splitlines()
+    lines = (tmp_path / "out.csv").read_text(encoding="utf-8-sig").splitlines()
     assert {cell for line in lines for cell in line.split(",") if cell[0] in "=+-@"} == {"-1"}
     assert [
         (path, label) for path, _, label in table(read_data(tmp_path / "out.csv"), tmp_path)
@@ -195,3 +205,120 @@ def test_inspect_counts_and_finds_duplicates_across_domains(own_tree):
     assert found["duplicates"] == [
         [str(own_tree / "ink/dots/0.png"), str(own_tree / "sand/copy.jpg")]
     ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("label", ["carré", "año", "größe", "blåbær", "maçã", "œuf"])
+def test_the_encodings_of_spreadsheets_give_one_result(tmp_path, encoding, label):
+    (tmp_path / "list.csv").write_text(f"path;label\n1.png;{label}\n2.png;rond\n", encoding)
+    assert list(read_data(tmp_path / "list.csv").labels) == [label, "rond"]
+
+
+def labels_of(folder, text, data=None, **options):
+    (folder / "list.csv").write_text(text, "utf-8")
+    if data is None:
+        read = read_data(folder / "list.csv", **options)
+    else:
+        read = read_data(data, labels=folder / "list.csv", **options)
+    return {path: label for path, _, label in table(read, folder)}
+
+
+def test_a_note_may_have_several_lines(tmp_path):
+    text = 'path,label,note\n1.png,a,"blurred,\nask Ann, Bo, or Cy"\n2.png,b,5" wide\n'
+    assert labels_of(tmp_path, text) == {"1.png": "a", "2.png": "b"}
+
+
+@pytest.mark.parametrize("as_labels", [False, True])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "image,choice\n/data/upload/1/0a1b2c3d-a_1.png,x\n/data/upload/12/deadbeef-%C3%A9.v2.JPG,y",
+        "image,choice\n/data/local-files/?d=in/a%201.png,x\n/data/local-files/?d=in/é.v2.JPG,y",
+        "path,label\nin/a 1,x\nin/é.v2,y",
+        "path,label\na 1,x\né.v2.JPG,y",
+        "path,label\nIN\\a 1.PNG,x\nin/e\u0301.v2.jpg,y",
+        "path,label\nin/a 1.png,x\nin/Ã©.v2.JPG,y",
+    ],
+)
+def test_other_tools_names_lead_to_the_one_image(tmp_path, rows, as_labels):
+    data = touch(tmp_path / "in", "a 1.png", "é.v2.JPG")
+    found = labels_of(tmp_path, rows, data if as_labels else None)
+    assert {tmp_path / path: label for path, label in found.items()} == {
+        data / "a 1.png": "x",
+        data / "é.v2.JPG": "y",
+    }
+
+
+@pytest.mark.parametrize("name", ["in/a/1", "1.png", "/data/upload/1/0a1b2c3d-1.png"])
+def test_a_name_that_fits_two_images_is_refused(tmp_path, name):
+    touch(tmp_path, "in/a/1.png", "in/a/1.jpg", "in/b/1.png")
+    with pytest.raises(DN2AError, match=r"row 2: .* may mean any of"):
+        labels_of(tmp_path, f"path,label\n{name},x\n")
+
+
+def test_a_missing_file_is_not_taken_for_its_namesake(tmp_path):
+    touch(tmp_path, "1.png", "other/2.png")
+    assert list(labels_of(tmp_path, "path\n1.png\n2.png\n")) == ["1.png", "2.png"]
+    with pytest.raises(DN2AError, match=r"row 2.*not in the data"):
+        labels_of(tmp_path, "path,label\ngone/2.png,x\n", tmp_path / "other")
+
+
+def test_two_links_to_one_file_keep_their_own_labels(tmp_path):
+    data = touch(tmp_path / "in", "1.png")
+    (data / "2.png").symlink_to(data / "1.png")
+    text = "path,label\nin/1.png,x\nin/2.png,y\n"
+    assert labels_of(tmp_path, text, data) == {"in/1.png": "x", "in/2.png": "y"}
+
+
+@pytest.mark.parametrize("layout", [None, "domain/split/class", "domain/_/class"])
+def test_mvtecs_masks_are_passed_over_and_its_splits_kept(tmp_path, layout, caplog):
+    touch(tmp_path / "nut", "train/good/0.png", "test/bent/0.png", "ground_truth/bent/0_mask.png")
+    data = read_data(tmp_path, layout=layout)
+    assert [row[1:5] for row in data.rows()] == [
+        ("nut", "bent", "", "test"),
+        ("nut", "good", "", "train"),
+    ]
+    assert "ground_truth" in caplog.text
+
+
+def test_a_class_may_be_called_mask(tmp_path):
+    assert read_data(touch(tmp_path, "a/mask/1.png", "a/train/2.png")).classes == ["mask", "train"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (["0.0", "1.0"], ["0", "1"]),
+        (["0.000000e+00", "1.20E+01", "1E5"], ["0", "12", "1E5"]),
+        (["1", "1.0", "1.5"], ["1", "1.5"]),
+        (["1.0", "1.5"], ["1.0", "1.5"]),
+        (["1.1", "1.10", "007"], ["007", "1.1", "1.10"]),
+    ],
+)
+def test_a_whole_number_is_one_class_with_or_without_its_point(tmp_path, labels, classes):
+    text = "path,label\n" + "".join(f"{n}.png,{label}\n" for n, label in enumerate(labels))
+    assert sorted(set(labels_of(tmp_path, text).values())) == classes
+
+
+def test_parquet_as_other_tools_write_it(tmp_path):
+    times = pyarrow.array([10**18 + 1, 10**18 + 1, 2 * 10**18], pyarrow.timestamp("ns"))
+    file, paths = tmp_path / "list.parquet", [b"1.png", b"2.png", b"3.png"]
+    for labels, expected in (
+        ([b"a", b"b", None], ["a", "b", ""]),
+        ([["a"], ["b"], []], ["a", "b", ""]),
+        ([0, 1, -1], ["0", "1", ""]),
+    ):
+        columns = {"path": paths, "label": labels, "group": times, "taken": times}
+        pyarrow.parquet.write_table(pyarrow.table(columns), file)
+        data = read_data(file)
+        assert (list(data.labels), len(set(data.groups))) == (expected, 2)
+        assert data.paths[0] == str(tmp_path / "1.png")
+    pyarrow.parquet.write_table(pyarrow.table({"path": ["1.png"], "label": [["a", "b"]]}), file)
+    with pytest.raises(DN2AError, match=r"row 0: .*one name or number"):
+        read_data(file)
+
+
+def test_an_image_on_another_drive_is_written_in_full(monkeypatch):
+    monkeypatch.setattr(paths, "os", SimpleNamespace(path=ntpath))
+    cells = paths.path_cells([r"D:\scans\1.png", r"C:\scans\2.png"], r"C:\work")
+    assert cells == ["D:/scans/1.png", "../scans/2.png"]

@@ -1,10 +1,11 @@
 """Finding images in a folder tree, and reading domains and classes from the folders' names."""
 
 import os
-from collections import deque
+from collections import defaultdict, deque
 from pathlib import Path
 
-from dn2a._util.notices import warn
+from dn2a._util.notices import notice, warn
+from dn2a.data.own_pictures import is_own_picture
 from dn2a.data.table import SPLITS, Row
 from dn2a.errors import DN2AError, some, unknown
 
@@ -13,6 +14,7 @@ _DECODED = "jpg jpeg jpe jfif png apng webp bmp gif tif tiff ppm pgm pbm jp2 avi
 _NOT_DECODED = "heic heif jxl dcm svs ndpi nii dng cr2 nef psd svg"
 SUFFIXES = frozenset(f".{suffix}" for suffix in f"{_DECODED} {_NOT_DECODED}".split())
 _LEVELS = ("domain", "class", "group", "split", "_")
+_MASK_FOLDERS = ("ground_truth", "groundtruth", "gt", "mask", "masks")
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
 
@@ -39,16 +41,51 @@ def find_images(root: Path) -> list[tuple[str, ...]]:
     return sorted(found)
 
 
+def users_images(root: Path) -> list[tuple[str, ...]]:
+    """`find_images`, less the sheets and charts that dn2a drew."""
+    found, prefix = find_images(root), os.path.join(root, "")
+    if drawn := {parts for parts in found if is_own_picture(prefix + os.sep.join(parts))}:
+        notice(f"Passing over what dn2a drew: {some(root.joinpath(*p) for p in sorted(drawn))}")
+    return [parts for parts in found if parts not in drawn]
+
+
+def _mask_folders(found: list[tuple[str, ...]]) -> set[tuple[str, ...]]:
+    """Folders of masks that lie beside nothing but splits, as in MVTec AD."""
+    children = defaultdict(set)
+    for folder in {parts[:-1] for parts in found}:
+        for depth, name in enumerate(folder):
+            children[folder[:depth]].add(name)
+    masks = set()
+    for parent, names in children.items():
+        own = {name for name in names if name.lower() in _MASK_FOLDERS}
+        splits = {SPLITS.get(name.lower()) for name in names - own}
+        if None not in splits and splits - {"train"}:
+            masks |= {(*parent, name) for name in own}
+    return masks
+
+
 def read_folder(root: Path, layout: str | None) -> list[Row]:
     """Rows for a tree whose levels `layout` names, such as `split/class`."""
-    found = find_images(root)
+    found = users_images(root)
     if not found:
         raise DN2AError(f"no images in {root}")
+    masks = _mask_folders(found)
+    split_levels = {len(folder) - 1 for folder in masks}
+    if masks:
+        warn(f"Passing over the masks in {some(root.joinpath(*m) for m in sorted(masks))}")
+        found = [p for p in found if not any(p[: level + 1] in masks for level in split_levels)]
+    if layout is None and split_levels in ({0}, {1}):
+        layout = "domain/" * max(split_levels) + "split/class"
+        notice(f"Reading {root} as {layout}.")
     if layout is None:
         _refuse_other_layouts(root, found)
     levels = (layout or "domain/class").strip("/").removesuffix("/image").split("/")
     for level in set(levels) - set(_LEVELS):
         raise unknown("level in --layout:", level, _LEVELS)
+    if "split" not in levels:  # such a data set's test images are never for training
+        levels = [
+            "split" if own == "_" and n in split_levels else own for n, own in enumerate(levels)
+        ]
 
     loose = [parts[0] for parts in found if len(parts) == 1]
     if levels[0] == "domain" and 0 < len(loose) < len(found):

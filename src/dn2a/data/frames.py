@@ -1,42 +1,66 @@
 """Data frames, Arrow tables and Hugging Face data sets, as the rows of a manifest."""
 
 import os
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from dn2a._util.notices import warn
+from dn2a._util.notices import printable, warn
+from dn2a.data.folders import SUFFIXES
 from dn2a.data.sources import is_path, source_of
 from dn2a.data.table import Row, as_label, as_text
 from dn2a.errors import DN2AError, some, unknown
 
 FIELDS = ("path", "domain", "label", "group", "split")
+_LABEL_STUDIO = {"path": "image", "label": "choice"}
+_BYTE_SUFFIXES = {suffix.encode() for suffix in SUFFIXES}
 _OF_FRAMES = ("columns", "cast_column")
 Renamed = Mapping[str, str] | None  # our names for columns, to the user's
 
 
 def plain(title: object) -> str:
-    return str(title).strip().casefold()
+    return str(title).replace("\ufeff", "").strip().casefold()
 
 
-def find_columns(where: object, titles: Sequence[Any], columns: Renamed) -> list[int | None]:
-    """The place of each of `FIELDS` among a table's titles."""
-    columns, header = columns or {}, [plain(title) for title in titles]
+def column_titles(columns: Renamed, spare: Renamed = None) -> dict[str, list[str]]:
+    """For each of `FIELDS` the titles that it may have, the preferred one first."""
+    columns, spare = columns or {}, spare or {}
     for name in columns.keys() - set(FIELDS):
         raise unknown("column", name, FIELDS)
-    wanted = {name: plain(columns.get(name, name)) for name in FIELDS}
+    taken = set(map(plain, columns.values()))
+    titles = {}
+    for name in FIELDS:
+        others = (plain(own[name]) for own in (spare, _LABEL_STUDIO) if name in own)
+        usual = [name, *(title for title in others if title not in taken)]
+        titles[name] = [plain(columns[name])] if name in columns else usual
+    return titles
+
+
+def find_columns(
+    where: object, titles: Sequence[Any], columns: Renamed, spare: Renamed = None
+) -> list[int | None]:
+    """The place of each of `FIELDS` among a table's titles."""
+    columns, header = columns or {}, [plain(title) for title in titles]
+    wanted = {
+        name: next((title for title in own if title in header), own[0])
+        for name, own in column_titles(columns, spare).items()
+    }
     for name, title in wanted.items():
         if header.count(title) > 1:
             raise DN2AError(f"{where} has two columns called {title!r}")
         if name in {"path", *columns} and title not in header:
             raise DN2AError(
-                f"{where} has no column {title!r} (it has: {some(titles, 12)}); name the right one "
-                f"with --column {name}=NAME, or with columns= in dn2a.read_data"
+                f"{where} has no column {title!r} (it has: {_listed(titles, 12)}); name the right "
+                f"one with --column {name}=NAME, or with columns= in dn2a.read_data"
             )
     unused = [title for title in header if title and title not in wanted.values()]
     if unused and not {wanted["domain"], wanted["label"]} <= set(header):
-        warn(f"{where}: not using the columns {some(unused)}; --column maps them, as label=NAME")
+        names = _listed(unused, 5)
+        warn(f"{where}: not using the columns {names}; --column maps them, as label=NAME")
     return [header.index(title) if title in header else None for title in wanted.values()]
+
+
+def _listed(titles: Sequence[Any], limit: int) -> str:
+    return some((printable(title)[:200] for title in titles), limit)
 
 
 def is_frame(data: Any) -> bool:
@@ -44,13 +68,13 @@ def is_frame(data: Any) -> bool:
 
 
 def read_frame(
-    data: Any, columns: Renamed, first: int = 0, where: str = "the table", folder: str = ""
+    data: Any, columns: Renamed, first: int = 0, where: str = "the table", spare: Renamed = None
 ) -> list[Row]:
-    """`first` numbers the first image, and relative paths start from `folder`."""
+    """`first` numbers the first image; `spare` names columns to use if ours are missing."""
     titles, column, image_title = _opened(data)
     if image_title and "path" not in (columns or {}):
         columns = {**(columns or {}), "path": image_title}
-    places = find_columns(where, titles, columns)
+    places = find_columns(where, titles, columns, spare)
     images, *rest = (None if place is None else column(titles[place]) for place in places)
     if not images or any(values and len(values) != len(images) for values in rest):
         raise DN2AError(f"{where} {'has columns of unequal length' if images else 'is empty'}")
@@ -62,17 +86,14 @@ def read_frame(
             image = image.get("bytes") or image.get("path")
         if image is None or (is_path(image) and not str(image).strip()):
             raise DN2AError(f"{where}, row {number} has no path")
-        if folder:
-            image = from_folder(folder, image) if is_path(image) else image
-        texts = as_text(domain), as_label(label), as_text(group), as_text(split)
+        if isinstance(image, bytes) and os.path.splitext(image[-9:].lower())[1] in _BYTE_SUFFIXES:
+            image = os.fsdecode(image)  # a path in a column of bytes
+        try:
+            texts = as_text(domain), as_label(label), as_text(group), as_text(split)
+        except DN2AError as error:
+            raise DN2AError(f"{where}, row {number}: {error}") from error
         rows.append(Row(source_of(image, first + number), *texts, f"{where}, row {number}"))
     return rows
-
-
-def from_folder(folder: str, path: str) -> str:
-    if re.fullmatch(r"<image \d+>", path):  # the name of an image in memory
-        return path
-    return os.path.normpath(os.path.join(folder, path.replace("\\", "/")))
 
 
 def _opened(data: Any) -> tuple[list[Any], Callable[[Any], list[Any]], Any]:
@@ -93,6 +114,8 @@ def _opened(data: Any) -> tuple[list[Any], Callable[[Any], list[Any]], Any]:
 
     def column(title: Any) -> list[Any]:
         values = frame.get_column(title)
+        if values.dtype == narwhals.Datetime:  # Python's own times have no nanoseconds
+            values = values.dt.to_string("%Y-%m-%d %H:%M:%S")
         pairs = zip(values.to_list(), values.is_null().to_list(), strict=True)
         return [None if missing else value for value, missing in pairs]
 

@@ -1,67 +1,58 @@
 """Manifests: CSV, TSV or Parquet files that list images, as people and spreadsheets save them."""
 
-import csv
-import io
-import itertools
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from dn2a._util.files import write_bytes
-from dn2a.data.frames import Renamed, find_columns, from_folder, plain, read_frame
+from dn2a._util.notices import warn
+from dn2a.data.csv_text import Records, csv_bytes, decoded, records, unguarded
+from dn2a.data.frames import Renamed, column_titles, find_columns, plain, read_frame
+from dn2a.data.names import UNKNOWN, UNREADABLE, are_whole, without_point
+from dn2a.data.paths import Finder
 from dn2a.data.table import Row
 from dn2a.errors import DN2AError
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
 MAX_BYTES = 2**30
 MAX_ROWS = 5_000_000
-_HEADER_WITHIN = 50
-
-# A spreadsheet runs such a cell as a formula, unless an apostrophe comes first.
-_FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
-_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
-
-Lines = Iterator[tuple[int, Sequence[str]]]
+_LONGEST_ROW = 10_000
+PICKS = ("path", "domain", "label", "number")
+PREDICTIONS = ("path", "label", "confidence")
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Write a table whose text cells stay text in a spreadsheet."""
-    text = io.StringIO()
-    csv.writer(text).writerows([header, *([_guarded(cell) for cell in row] for row in rows)])
-    write_bytes(path, text.getvalue().encode(errors="surrogateescape"))
+    write_bytes(path, csv_bytes(header, rows))
 
 
-def _guarded(cell: Any) -> Any:
-    risky = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
-    return f"'{cell}" if risky else cell
-
-
-def _unguarded(cell: str) -> str:
-    cell = cell.strip()
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
-
-
-def read_manifest(path: Path, columns: Renamed = None) -> list[Row]:
+def read_manifest(
+    path: Path, columns: Renamed = None, spare: Renamed = None, among: Iterable[str] | None = None
+) -> list[Row]:
+    """`spare` names columns to use if ours are missing; `among` are the images that it labels."""
     if path.stat().st_size > MAX_BYTES:
         raise DN2AError(f"{path} is larger than {MAX_BYTES >> 30} GiB, the limit for a manifest")
-    try:
-        if path.suffix.lower() == ".parquet":
-            import pyarrow.parquet
-
-            _refuse_too_many(path, pyarrow.parquet.read_metadata(path).num_rows)
-            table = pyarrow.parquet.read_table(path)
-            return read_frame(table, columns, where=path.name, folder=str(path.parent))
-        lines = _text_lines(path, plain((columns or {}).get("path", "path")))
-        rows = list(_rows(path, lines, columns))
-    except UnicodeDecodeError as error:
-        raise DN2AError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from error
-    except (csv.Error, ValueError) as error:
-        raise DN2AError(f"cannot read {path}: {error}") from error
+    other_starts = [os.path.dirname(os.path.realpath(path))]
+    if path.suffix.lower() == ".parquet":
+        rows = _parquet_rows(path, columns, spare)
+    else:
+        content = path.read_bytes()
+        _refuse_too_many(path, max(content.count(b"\n"), content.count(b"\r")) - 1)
+        titles = column_titles(columns, spare)
+        known = {title for own in titles.values() for title in own}
+        lines = records(path, decoded(path, content), titles["path"], known)
+        _, header = next(lines)
+        rows = list(_rows(path, lines, header, find_columns(path, header, columns, spare)))
+        if tuple(map(plain, header[:3])) == PREDICTIONS:
+            rows = _without_our_answers(path, rows)
+            other_starts.append(os.getcwd())  # from where version 0.1.0 wrote these paths
     if not rows:
         raise DN2AError(f"{path} lists no images")
-    return rows
+    labels = {row.label for row in rows}
+    if any(without_point(label) != label for label in labels) and are_whole(labels):
+        rows = [row._replace(label=without_point(row.label)) for row in rows]
+    return Finder(os.path.dirname(path), other_starts, among).located(rows)
 
 
 def _refuse_too_many(path: Path, rows: int) -> None:
@@ -69,37 +60,49 @@ def _refuse_too_many(path: Path, rows: int) -> None:
         raise DN2AError(f"{path} has more than {MAX_ROWS:,} rows, the limit for a manifest")
 
 
-def _text_lines(path: Path, path_title: str) -> Lines:
-    """Numbered lines from the header on. The header is the first line with the path column."""
-    with path.open("rb") as raw:
-        _refuse_too_many(path, sum(b.count(b"\n") for b in iter(lambda: raw.read(2**20), b"")) - 1)
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        head = list(itertools.islice(file, _HEADER_WITHIN))
-        for (start, line), delimiter in itertools.product(enumerate(head), ",;\t|"):
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            if path_title in map(plain, cells):
-                rest = itertools.chain(head[start:], file)
-                reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True)
-                for cells in reader:
-                    yield start + reader.line_num, cells
-                return
-    yield 1, [line.strip()[:200] for line in head[:1]]
+def _parquet_rows(path: Path, columns: Renamed, spare: Renamed) -> list[Row]:
+    import pyarrow.parquet
+
+    try:
+        with path.open("rb") as file, pyarrow.parquet.ParquetFile(file) as parquet:
+            _refuse_too_many(path, parquet.metadata.num_rows)
+            table = parquet.read()
+        table.validate(full=True)
+        return read_frame(table, columns, where=path.name, spare=spare)
+    except (pyarrow.ArrowException, OSError, ValueError) as error:
+        raise DN2AError(f"cannot read {path}: {' '.join(str(error).split())}") from error
 
 
-def _rows(path: Path, lines: Lines, columns: Renamed) -> Iterator[Row]:
-    _, titles = next(lines)
-    header, places = list(map(plain, titles)), find_columns(path, titles, columns)
-    folder = os.path.dirname(path)
+def _rows(path: Path, lines: Records, titles: list[str], places: list[int | None]) -> Iterator[Row]:
+    header, width, name = list(map(plain, titles)), len(titles), path.name
+    # Each row is padded by a blank cell, which stands for the columns that the table lacks.
+    used = itemgetter(*(-1 if place is None else place for place in places))
+    padding, known = [""] * (width + 1), {*header, *(f"\ufeff{title}" for title in header)}
     for number, cells in lines:
-        where = f"{path.name} row {number}"
-        if any(cell.strip() for cell in cells[len(header) :]):
+        where = f"{name} row {number}"
+        if len(cells) > width and "".join(cells[width:]).strip():
             raise DN2AError(f"{where} has more cells than the header; quote names with commas")
-        values = ["" if p is None or p >= len(cells) else _unguarded(cells[p]) for p in places]
-        image, domain, label, group, split = values
-        if not any(values) or list(map(plain, cells)) == header:
+        values = list(map(str.strip, used(cells + padding)))
+        joined = "".join(values)
+        if not joined or joined == "```":  # a table that was pasted with its code fence
             continue
-        if any("\n" in value or "\r" in value for value in values):
+        if values[0].casefold() in known and set(again := list(map(plain, cells))) <= {*header, ""}:
+            if again[:width] == header:
+                continue
+            if len(set(again) - {""}) > 1:
+                raise DN2AError(f"{where} is a second header with other columns; split the file")
+        if "\n" in joined or "\r" in joined:
             raise DN2AError(f"{where} has a line break in a cell; is a quote left open?")
-        if not image:
+        if len(joined) > _LONGEST_ROW:
+            raise DN2AError(f"{where} has a cell that is too long for a path or a name")
+        if not values[0]:
             raise DN2AError(f"{where} has no path")
-        yield Row(from_folder(folder, image), domain, label, group, split, where)
+        image, domain, label, group, split = map(unguarded, values) if "'" in joined else values
+        yield Row(image, domain, label, group, split, where)
+
+
+def _without_our_answers(path: Path, rows: list[Row]) -> list[Row]:
+    answers = (UNKNOWN, UNREADABLE)
+    if count := sum(row.label in answers for row in rows):
+        warn(f"{path}: {count:,} rows say {UNKNOWN} or {UNREADABLE}, and count as unlabelled.")
+    return [row._replace(label="") if row.label in answers else row for row in rows]

@@ -3,16 +3,17 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from dn2a._util.notices import notice, warn
 from dn2a.data import manifest
-from dn2a.data.folders import SUFFIXES, find_images, read_folder
+from dn2a.data.folders import SUFFIXES, read_folder, users_images
 from dn2a.data.frames import Renamed, is_frame, read_frame
-from dn2a.data.sources import identity, is_image, is_path, source_of
-from dn2a.data.table import Row, Table, as_label, as_text, merged
+from dn2a.data.sources import ImageSource, identity, is_image, is_path, source_of
+from dn2a.data.table import Row, Table, as_label, as_text, is_same_name, merged
 from dn2a.errors import DN2AError, some
 
 Data = Any  # a folder, a manifest, a frame, a data set, pairs, a `Table`, or several of these
@@ -52,23 +53,28 @@ def read_data(
         rows = _with_domains([(Path(part), reader.add(part)) for part in parts])
     else:
         rows = merged(reader.add(data))
+    # Where `columns` describe a manifest among the data, a labels file may have them or ours.
+    named = (columns, None) if reader.only_folders else (None, columns)
     for addition in additions:
-        rows = _with_labels(rows, addition, columns if reader.only_folders else None)
+        rows = _with_labels(rows, addition, *named)
     if not rows:
         raise DN2AError("no images found")
-    if not (whole and all(map(is_path, additions))):
-        return Table.from_rows(rows)
-    paths, files = ([os.path.realpath(path) for path in own] for own in (parts, additions))
-    origin = {"data": paths, "labels": files, "layout": layout, "columns": dict(columns or {})}
-    return Table.from_rows(rows, origin)
+    files, origin = [os.path.realpath(path) for path in additions if is_path(path)], None
+    if whole and len(files) == len(additions):
+        paths = [os.path.realpath(path) for path in parts]
+        origin = {"data": paths, "labels": files, "layout": layout, "columns": dict(columns or {})}
+    return replace(Table.from_rows(rows, origin), manifests=(*reader.manifests, *files))
 
 
 def list_images(images: Images, columns: Renamed = None) -> Table:
     """A row for each image given, repeats too. Folders are searched in depth."""
-    reader = _Reader(lambda root: [Row(str(root.joinpath(*p))) for p in find_images(root)], columns)
+    reader = _Reader(
+        lambda root: [Row(str(root.joinpath(*p))) for p in users_images(root)], columns
+    )
     if not (rows := reader.add(images)):
         raise DN2AError("no images found")
-    return Table.from_rows([Row(row.image, number=row.number) for row in rows])
+    table = Table.from_rows([Row(row.image, number=row.number) for row in rows])
+    return replace(table, manifests=tuple(reader.manifests))
 
 
 def _is_image_file(path: Path) -> bool:
@@ -81,12 +87,14 @@ class _Reader:
     def __init__(self, read_folder: Callable[[Path], list[Row]], columns: Renamed) -> None:
         self._read_folder, self._columns = read_folder, columns
         self._count, self.only_folders = 0, True
+        self.manifests: list[str] = []
 
     def add(self, given: Any) -> list[Row]:
         if is_path(given):
             rows = self._of_path(Path(given))
         elif isinstance(given, Table):
             rows = given.rows()
+            self.manifests += given.manifests
         elif is_image(given):
             rows = [Row(source_of(given, self._count))]
         elif is_frame(given):
@@ -105,6 +113,7 @@ class _Reader:
             raise DN2AError(f"no such file or folder: {path}")
         self.only_folders = False
         if path.suffix.lower() in manifest.SUFFIXES:
+            self.manifests.append(os.path.realpath(path))
             return manifest.read_manifest(path, self._columns)
         return [Row(str(path))]
 
@@ -158,31 +167,59 @@ def _with_domains(parts: list[tuple[Path, list[Row]]]) -> list[Row]:
     return [row._replace(domain=row.domain or implied.get(row.number, "")) for row in rows]
 
 
-def _with_labels(rows: list[Row], labels: Any, columns: Renamed) -> list[Row]:
-    places = {identity(row.image): place for place, row in enumerate(rows)}
+def _place_finder(rows: list[Row]) -> Callable[[ImageSource], int | None]:
+    """Finds an image's row. Links are followed last: that is slow, and two may share a file."""
+    real_folder = cache(os.path.realpath)
+
+    def in_real_folder(image: ImageSource) -> str:
+        folder, name = os.path.split(str(image))
+        return os.path.join(real_folder(folder), name)
+
+    @cache
+    def places(key: Callable[[ImageSource], str]) -> dict[str, int]:
+        return {key(row.image): place for place, row in enumerate(rows)}
+
+    def place_of(image: ImageSource) -> int | None:
+        for key in (str, in_real_folder, identity):
+            if (place := places(key).get(key(image))) is not None:
+                return place
+        return None
+
+    return place_of
+
+
+def _with_labels(rows: list[Row], labels: Any, columns: Renamed, spare: Renamed) -> list[Row]:
     if is_path(labels) and Path(labels).is_file():
-        added = manifest.read_manifest(Path(labels), columns)
+        images = (row.image for row in rows if isinstance(row.image, str))
+        added = manifest.read_manifest(Path(labels), columns, spare, images)
+        if not any(row.label or row.group or row.split for row in added):
+            warn(f"{labels} holds no labels; was it saved, and is its column called label?")
     elif isinstance(labels, Mapping):
         by_number = {row.number: str(row.image) for row in rows}
         added = [
-            Row(by_number.get(image, str(image)), label=as_label(label), where="labels")
+            Row(by_number.get(image, str(image)), label=as_label(label), where=f"labels[{image}]")
             for image, label in labels.items()
         ]
     elif is_frame(labels):
-        added = read_frame(labels, columns)
+        added = read_frame(labels, columns, spare=spare)
     elif is_path(labels):
         raise DN2AError(f"no such manifest: {labels}")
     else:
         raise DN2AError("labels must be manifests, frames, or a mapping from path or row to class")
-    rows, changed = list(rows), 0
-    for row in merged(added):
-        if (place := places.get(str(row.image), places.get(identity(row.image)))) is None:
+    rows, changed, place_of = list(rows), 0, _place_finder(rows)
+    places = []
+    for row in added:
+        if (place := place_of(row.image)) is None:
             hint = " (paths are relative to the manifest)" * is_path(labels)
             raise DN2AError(f"{row.where}: {row.image} is not in the data{hint}")
+        places.append(place)
+    respelled = (
+        row._replace(image=rows[n].image, domain="") for n, row in zip(places, added, strict=True)
+    )
+    for place, row in zip(dict.fromkeys(places), merged(respelled), strict=True):
         old = rows[place]
-        changed += bool(row.label and old.label and row.label != old.label)
-        kept = old._replace(label="") if row.label else old
-        (rows[place],) = merged([kept, row._replace(image=old.image, domain="")])
+        changed += bool(row.label and old.label and not is_same_name(row.label, old.label))
+        (rows[place],) = merged([old._replace(label="") if row.label else old, row])
     if changed:
         warn(f"{labels if is_path(labels) else 'labels'} changes {changed:,} earlier labels.")
     return rows

@@ -1,11 +1,9 @@
 """The table of images that every command works on."""
 
 import os
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dn2a._util.results import Columns, Tabular
+from dn2a.data.names import encodable, plain_name, without_point
 from dn2a.data.sources import ImageSource
 from dn2a.errors import DN2AError, unknown
 
@@ -23,6 +22,7 @@ SPLITS = {
     **dict.fromkeys(["test", "testing"], "test"),
 }
 _FIELDS = ("domain", "label", "group", "split")
+_COLUMNS = ("images", "domains", "labels", "groups", "splits", "numbers", "wheres")
 
 Texts = NDArray[np.object_]
 
@@ -44,7 +44,8 @@ class Table(Tabular):
     """Equally long arrays, one entry an image. A blank label means unlabelled.
 
     `numbers` are the images' places in what the user gave. `origin` holds the arguments of
-    `read_data` that would read it again, if it came from files.
+    `read_data` that would read it again, if it came from files. `wheres` locate the rows for
+    messages, and `manifests` are the files that were read.
     """
 
     images: NDArray[np.object_]
@@ -54,13 +55,18 @@ class Table(Tabular):
     splits: Texts
     numbers: NDArray[np.int64]
     origin: dict[str, Any] = field(default_factory=dict)
+    wheres: Texts | None = None
+    manifests: tuple[str, ...] = ()
 
     @classmethod
     def from_rows(cls, rows: Sequence[Row], origin: dict[str, Any] | None = None) -> "Table":
         splits, has_domains = [], any(row.domain for row in rows)
         for row in rows:
             if has_domains and not row.domain:
-                raise DN2AError(f"{row.where} has no domain, while other images have one")
+                raise DN2AError(
+                    f"{row.where} has no domain, while other images have one "
+                    f"(its path is {os.path.basename(str(row.image))!r})"
+                )
             if row.split and row.split.lower() not in SPLITS:
                 raise DN2AError(f"{row.where}: split is {row.split!r}, not train, val or test")
             splits.append(SPLITS.get(row.split.lower(), "train"))
@@ -70,14 +76,15 @@ class Table(Tabular):
             _names("label", [row.label for row in rows], rows),
             [row.group for row in rows],
             splits,
+            [row.where or str(row.image) for row in rows],
         )
-        images, domains, labels, groups, parts = (np.array(c, dtype=object) for c in columns)
+        images, domains, labels, groups, parts, wheres = (np.array(c, object) for c in columns)
         numbers = np.array([row.number for row in rows], np.int64)
-        return cls(images, domains, labels, groups, parts, numbers, origin or {})
+        return cls(images, domains, labels, groups, parts, numbers, origin or {}, wheres)
 
     def rows(self) -> list[Row]:
         texts = self.domains, self.labels, self.groups, self.splits
-        return list(map(Row, self.images, *texts, self.paths))
+        return list(map(Row, self.images, *texts, self.places))
 
     def __len__(self) -> int:
         return len(self.images)
@@ -86,9 +93,8 @@ class Table(Tabular):
         return f"Table({len(self):,} images, {self.labelled.sum():,} labelled)"
 
     def __getitem__(self, rows: Any) -> "Table":
-        columns = self.images, self.domains, self.labels, self.groups, self.splits, self.numbers
-        images, domains, labels, groups, splits, numbers = (column[rows] for column in columns)
-        return Table(images, domains, labels, groups, splits, numbers, self.origin)
+        columns = {name: getattr(self, name) for name in _COLUMNS}
+        return replace(self, **{n: own[rows] for n, own in columns.items() if own is not None})
 
     @property
     def _columns(self) -> Columns:  # type: ignore[override]
@@ -100,6 +106,11 @@ class Table(Tabular):
         return np.array([str(image) for image in self.images], dtype=object)
 
     @property
+    def places(self) -> Texts:
+        """Where each image got its label: a manifest's row, or its path."""
+        return self.paths if self.wheres is None else self.wheres
+
+    @property
     def labelled(self) -> NDArray[np.bool_]:
         return np.asarray(self.labels != "")
 
@@ -109,7 +120,7 @@ class Table(Tabular):
 
     def in_domains(self, names: Iterable[str]) -> NDArray[np.bool_]:
         """Which images belong to the named domains, all of which must exist."""
-        wanted = {_plain(name) for name in set(names)}
+        wanted = {plain_name(name) for name in set(names)}
         for name in wanted - set(self.domains):
             raise unknown("domain", name, set(self.domains))
         return np.array([domain in wanted for domain in self.domains], dtype=bool)
@@ -143,6 +154,8 @@ def group_codes(groups: Iterable[str]) -> NDArray[np.int64]:
 def as_text(value: Any) -> str:
     """A cell of a frame as a manifest would hold it."""
     value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list | tuple) and len(value) < 2:  # as labelling tools store one choice
+        return as_text(value[0]) if value else ""
     if isinstance(value, list | tuple | dict):
         raise DN2AError(f"a label, domain or group must be one name or number, not {value!r:.60}")
     # pandas turns whole numbers into floats, and blanks into NaN, in a column with gaps.
@@ -166,7 +179,7 @@ def merged(rows: Iterable[Row], key: Callable[[ImageSource], object] = str) -> l
             continue
         for kind in _FIELDS:
             old, new = getattr(first, kind), getattr(row, kind)
-            if old and new and old != new:
+            if old and new and not _agree(kind, old, new):
                 raise DN2AError(
                     f"{name} has two {kind}s: {old!r} ({first.where}) and {new!r} ({row.where})"
                 )
@@ -175,18 +188,27 @@ def merged(rows: Iterable[Row], key: Callable[[ImageSource], object] = str) -> l
     return list(found.values())
 
 
+def _agree(kind: str, one: str, other: str) -> bool:
+    if kind == "split":
+        return SPLITS.get(one.lower(), one) == SPLITS.get(other.lower(), other)
+    return is_same_name(one, other)
+
+
+def is_same_name(one: str, other: str) -> bool:
+    return one == other or without_point(plain_name(one)) == without_point(plain_name(other))
+
+
 def counts(names: Iterable[str]) -> dict[str, int]:
     return dict(sorted(Counter(name for name in names if name).items()))
 
 
-def _plain(name: str) -> str:
-    """One spelling for names that look alike: the Unicode form, and the kinds of space."""
-    return " ".join(unicodedata.normalize("NFC", re.sub("[\0\u200b\ufeff]", "", name)).split())
-
-
 def _names(kind: str, names: list[str], rows: Sequence[Row]) -> list[str]:
     """The names made plain; those that differ only in case are refused."""
-    forms = {name: _plain(name) for name in dict.fromkeys(names)}
+    forms = {name: plain_name(name) for name in dict.fromkeys(names)}
+    spelled = Counter(map(without_point, set(forms.values())))
+    forms |= {n: whole for n, own in forms.items() if spelled[whole := without_point(own)] > 1}
+    if kind == "label":  # they go into the files that we write
+        forms = {name: plain_name(encodable(form)) for name, form in forms.items()}
     spellings: dict[str, str] = {}
     for name, form in forms.items():
         first = spellings.setdefault(form.casefold(), name)
