@@ -1,5 +1,7 @@
 """`evaluate`: a model's accuracy on labelled images."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,6 +11,7 @@ from dn2a._util.results import Summary, columns_of
 from dn2a.api.options import Names, as_names
 from dn2a.artifacts.model import Model, load
 from dn2a.classify.workspace import Workspace
+from dn2a.data.names import spelled_as
 from dn2a.data.reading import Data, read_data
 from dn2a.data.table import Table, codes
 from dn2a.errors import DN2AError, some, unknown
@@ -33,6 +36,9 @@ def evaluate(
         adapt: centre on each tested domain. That uses its images, so it is adaptation.
     """
     given, model = _select(read_data(data), as_names(domain), split), load(model)
+    given = replace(
+        given, labels=np.array(spelled_as(model.classes, given.labels.tolist()), object)
+    )
     workspace = Workspace.open(given, model.encoder)
     tested, features = workspace.table, workspace.features
     for name in set(tested.domains) if adapt else ():

@@ -4,9 +4,11 @@ from collections import Counter
 
 import numpy as np
 
+from dn2a._util.notices import warn
 from dn2a._util.results import Summary, columns_of
 from dn2a.data.image_set import ImageSet
 from dn2a.data.reading import Data, read_data
+from dn2a.data.slips import described, likely_slips
 from dn2a.data.table import counts
 
 
@@ -16,6 +18,8 @@ def inspect(data: Data) -> Summary:
     Duplicates are files with the same bytes in different domains, splits or classes.
     """
     data = read_data(data)
+    if slips := {name: reason for name, (reason, *_) in likely_slips(data).items()}:
+        warn(f"Likely slips in the labels: {described(data, slips)}.")
     files = ImageSet.examine(data.images)
     files.check(files.pixel_rules)
     bad, data, digests = files[~files.readable], data[files.readable], files.digests[files.readable]
