@@ -109,7 +109,7 @@ def test_the_three_steps(cli, own_tree, tmp_path, monkeypatch):
         ("evaluate RUN DATA", "it is a run"),
         ("evaluate MODEL DATA --domain moon", "unknown domain"),
         ("predict MODEL gone.png --out new.csv", "no such file"),
-        ("predict MODEL DATA --out kept.csv", "--overwrite"),
+        ("predict MODEL DATA --out kept.csv --overwrite", "never replaced"),
         ("embed MODEL DATA --out new.txt", ".npz or .parquet"),
         ("benchmark pacs --data DATA --out new", "lacks the folders"),
         ("frobnicate", "frobnicate"),

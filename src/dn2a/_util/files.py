@@ -2,8 +2,9 @@
 
 import json
 import os
+import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,19 +15,27 @@ from dn2a.errors import DN2AError
 
 FORMAT = 2
 LOCK = ".lock"
+PREVIOUS = ".dn2a-previous"
+# Other tools write files of these names too, and some give them a "format".
+_OWN_KEYS = {"model.json": {"classes", "sha256"}, "settings.json": {"method", "backbone"}}
 
 PathLike = str | os.PathLike[str]
 
 
+def flush(path: Path) -> None:
+    with path.open("r+b") as written:
+        os.fsync(written.fileno())
+
+
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, last_check: Callable[[], None] = lambda: None) -> Iterator[Path]:
     """Yield a path beside `path`; once it is written and on the disk, it takes that name."""
     path.parent.mkdir(parents=True, exist_ok=True)
     aside = path.with_name(f".partial-{os.getpid()}-{path.name}")
     try:
         yield aside
-        with aside.open("r+b") as written:
-            os.fsync(written.fileno())
+        flush(aside)
+        last_check()
         aside.replace(path)
     except OSError as error:
         raise DN2AError(f"cannot write {path}: {error.strerror or error}") from error
@@ -70,24 +79,24 @@ def reading(path: Path) -> Iterator[None]:
         raise DN2AError(f"{path} is damaged ({type(error).__name__}: {reason})") from error
 
 
-def new_file(out: PathLike, overwrite: bool, *suffixes: str) -> Path:
-    """Check, before any work, that a result may be written to `out`."""
-    path = Path(out)
-    if path.suffix.lower() not in suffixes:
-        raise DN2AError(f"the output {path} must end in {' or '.join(suffixes)}")
-    if path.is_dir():
-        raise DN2AError(f"the output {path} is a folder")
-    if path.exists() and not overwrite:
-        raise DN2AError(f"{path} exists; choose another name or pass --overwrite")
-    return path
+def _is_our_marker(path: Path) -> bool:
+    content = path.read_bytes()
+    try:
+        values = json.loads(content)
+    except (ValueError, RecursionError):  # one of ours that is damaged may be replaced
+        return bool(re.match(rb'\{\n  "format": \d+,\n', content))
+    is_versioned = isinstance(values, dict) and type(values.get("format")) is int
+    return is_versioned and _OWN_KEYS.get(path.name, set()) <= values.keys()
 
 
 def check_ours(folder: Path, marker: str, kind: str) -> None:
     """Refuse a folder unless it is new, empty, or has a `marker` file that we wrote."""
     if (folder / marker).is_file():
-        ours = (folder / LOCK).exists() or b'"format":' in (folder / marker).read_bytes()[:20]
+        ours = _is_our_marker(folder / marker)
+    elif folder.is_dir():
+        ours = not any(folder.glob("[!.]*")) or (kind == "model" and (folder / PREVIOUS).is_dir())
     else:
-        ours = not folder.exists() or (folder.is_dir() and not any(folder.glob("[!.]*")))
+        ours = not folder.exists()
     if not ours:
         raise DN2AError(f"{folder} exists and is not a {kind}; choose another --out")
 
@@ -105,7 +114,10 @@ def claiming(folder: Path, marker: str, kind: str) -> Iterator[None]:
         raise DN2AError(f"another command is writing {folder}") from error
     try:
         for abandoned in folder.glob(".partial-*"):
-            abandoned.unlink()
+            if abandoned.is_dir():
+                shutil.rmtree(abandoned)
+            else:
+                abandoned.unlink()
         yield
     finally:
         lock.release()

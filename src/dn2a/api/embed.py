@@ -1,18 +1,19 @@
 """`embed`: the encoder's pooled features of each image."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dn2a import distributed
-from dn2a._util.files import PathLike, new_file, replacing
+from dn2a._util.files import PathLike
 from dn2a._util.notices import printable
+from dn2a._util.outputs import Output, output_path
 from dn2a._util.results import Columns, Tabular
 from dn2a.api.options import check_devices
 from dn2a.artifacts.encoders import EncoderName, open_encoder
+from dn2a.artifacts.own_files import is_embeddings
 from dn2a.classify.workspace import Workspace
 from dn2a.data.reading import Images, list_images
 from dn2a.settings import EncoderSettings
@@ -46,20 +47,21 @@ def embed(
     `out`, if given, is an `.npz` or `.parquet` file.
     """
     check_devices(devices)
-    path = None if out is None else new_file(out, overwrite, ".npz", ".parquet")
+    path = None if out is None else output_path(out, ".npz", ".parquet")
     table = list_images(images, columns)
+    output = Output(path, is_embeddings, overwrite, table.manifests) if path else None
     with distributed.joined():
         named = open_encoder(encoder, EncoderSettings.from_values(settings or {}))
         done = Workspace.open(table, named.encoder, sets_range=named.is_published, devices=devices)
         result = Embeddings(done.table.paths.tolist(), done.features)
-        if path and distributed.rank() == 0:
-            _write(path, result)
+        if output and distributed.rank() == 0:
+            _write(output, result)
     return result
 
 
-def _write(path: Path, result: Embeddings) -> None:
-    with replacing(path) as aside, aside.open("wb") as file:
-        if path.suffix.lower() == ".npz":
+def _write(output: Output, result: Embeddings) -> None:
+    with output.writing() as aside, aside.open("wb") as file:
+        if output.path.suffix.lower() == ".npz":
             np.savez(file, paths=np.array(result.paths, dtype=str), embeddings=result.embeddings)
             return
         import pyarrow.parquet

@@ -13,8 +13,10 @@ from dn2a.api.options import Names, as_names, overrides
 from dn2a.artifacts.encoders import EncoderName, NamedEncoder, open_encoder
 from dn2a.artifacts.model import Model, Seen, claiming_model
 from dn2a.classify.workspace import Workspace, classes_to_fit
+from dn2a.data.groups import with_own_groups
 from dn2a.data.reading import Data, Labels, read_data
 from dn2a.data.sampling import draw_share
+from dn2a.data.slips import checked_labels
 from dn2a.data.table import Table, codes, counts
 from dn2a.settings import FitSettings
 
@@ -26,6 +28,7 @@ def fit(
     encoder: EncoderName | None = None,
     classifier: str | None = None,
     labels: Labels = (),
+    keep_class: Names = None,
     holdout: Names = None,
     label_fraction: float | None = None,
     seed: int | None = None,
@@ -41,6 +44,7 @@ def fit(
         encoder: a run, a model or a timm name; pretrained DINOv2-S by default.
         classifier: `propagate` (the default), `linear`, `knn` or `finetune`.
         labels: further labels: manifests, frames, or mappings from a path or row to its class.
+        keep_class: labels that look like slips, and are meant as classes.
         holdout: domains to leave unseen.
         label_fraction: use only this share of each domain's and class's labels.
         overwrite: replace the model in `out`.
@@ -48,20 +52,22 @@ def fit(
     options = {"classifier": classifier, "label_fraction": label_fraction, "seed": seed}
     given = overrides(settings, holdout=as_names(holdout), **options)
     asked = FitSettings.from_values(given).refusing_unused(given)
-    sources = usable_images(read_data(data, labels=labels), asked)
-    with nullcontext() if out is None else claiming_model(out, overwrite):
+    sources = read_data(data, labels=labels).sources(asked.holdout)
+    sources = usable_images(with_own_groups(checked_labels(sources, as_names(keep_class))), asked)
+    inputs = encoder, asked.weights
+    with nullcontext() if out is None else claiming_model(out, overwrite, inputs):
         named = open_encoder(encoder, asked)
         model = fit_model(
             Workspace.open(sources, named.encoder.uncropped(), sets_range=True), named, asked
         )
         if out is not None:
-            model.write(Path(out))
+            model.write(Path(out), overwrite)
     return model
 
 
 def usable_images(data: Table, settings: FitSettings) -> Table:
     """The sources with only the drawn labels, and only the images that the classifier can use."""
-    sources = data.sources(settings.holdout)
+    sources = data.sources(set(settings.holdout) & set(data.domains))
     classes_to_fit(sources)
     drawn = draw_share(sources, settings.label_fraction, settings.seed)
     sources = replace(sources, labels=sources.showing(drawn))

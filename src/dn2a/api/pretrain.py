@@ -7,6 +7,7 @@ from typing import Any
 
 from dn2a import distributed
 from dn2a._util.files import PathLike
+from dn2a._util.outputs import refuse_inputs
 from dn2a.api.options import Names, as_names, check_devices, overrides
 from dn2a.artifacts.run import Run
 from dn2a.artifacts.run_setup import prepare_run, train
@@ -48,6 +49,7 @@ def pretrain(
         raise DN2AError("--tensorboard needs: pip install tensorboard")
     asked = overrides(settings, method=method, holdout=as_names(holdout), epochs=epochs, seed=seed)
     resolved, run = resolve_settings(recipe, asked).refusing_unused(asked), Run(Path(out))
+    refuse_inputs(run.folder.glob("*.safetensors"), [resolved.encoder.weights])
     with distributed.joined():
         if distributed.rank() == 0:
             prepare_run(run, read_data(data), resolved, overwrite)

@@ -2,13 +2,16 @@
 
 from pathlib import Path
 
-from dn2a._util.files import PathLike, new_file, write_bytes
+from dn2a._util.files import PathLike
+from dn2a._util.outputs import Output, output_path
 from dn2a.artifacts.encoders import EncoderName
+from dn2a.artifacts.own_files import is_chart, is_report, sealed_report
 from dn2a.data.reading import Data
 from dn2a.errors import unknown
 from dn2a.reporting import page
 from dn2a.reporting.measurements import measure
 from dn2a.reporting.sample import Sample
+from dn2a.reporting.sheets import marked_chart
 
 
 def report(
@@ -26,17 +29,16 @@ def report(
         data: by default the images that the run or model was trained on.
         figures: a folder that also gets each chart, as `png` or `pdf`.
     """
-    path = new_file(out, overwrite, ".html")
+    output = Output(output_path(out, ".html"), is_report, overwrite)
     if figure_format not in ("png", "pdf"):
         raise unknown("figure format", figure_format, ("png", "pdf"))
     sample = Sample(encoder, data)
     html, charts = page.build(sample, measure(sample))
     if figures is not None:
-        suffix = f".{figure_format}"
-        files = [
-            new_file(Path(figures, chart.name + suffix), overwrite, suffix) for chart in charts
-        ]
+        paths = (Path(figures, f"{chart.name}.{figure_format}") for chart in charts)
+        files = [Output(path, is_chart, overwrite, sample.everything.images) for path in paths]
         for file, chart in zip(files, charts, strict=True):
-            write_bytes(file, chart.for_paper(figure_format))
-    write_bytes(path, html.encode(errors="backslashreplace"))
-    return path
+            content = chart.for_paper(figure_format)
+            file.write(marked_chart(content) if figure_format == "png" else content)
+    output.write(sealed_report(html.encode(errors="backslashreplace")))
+    return output.path

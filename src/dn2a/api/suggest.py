@@ -4,15 +4,19 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
-from dn2a._util.files import PathLike, new_file, replacing
+from dn2a._util.files import PathLike
 from dn2a._util.notices import warn
+from dn2a._util.outputs import Output, output_path
 from dn2a._util.results import Listing
 from dn2a.api.options import Names, as_names, overrides
 from dn2a.artifacts.encoders import EncoderName, open_encoder
+from dn2a.artifacts.own_files import is_blank_picks
 from dn2a.classify.workspace import Workspace
-from dn2a.data.manifest import write_csv
+from dn2a.data.csv_text import csv_bytes
+from dn2a.data.manifest import PICKS
+from dn2a.data.own_pictures import is_contact_sheet
+from dn2a.data.paths import path_cells
 from dn2a.data.reading import Data, Labels, read_data
-from dn2a.data.sources import relative
 from dn2a.errors import DN2AError
 from dn2a.reporting.sheets import contact_sheet
 from dn2a.settings import EncoderSettings
@@ -41,11 +45,13 @@ def suggest(
     """
     if not 1 <= count <= MAX_COUNT:
         raise DN2AError(f"--count must be from 1 to {MAX_COUNT:,}")
-    if out is not None:
-        manifest = new_file(out, overwrite, ".csv")
-        sheet = new_file(manifest.with_suffix(".jpg"), overwrite, ".jpg")
+    path = None if out is None else output_path(out, ".csv")
     asked = EncoderSettings.from_values(overrides(settings, seed=seed))
-    sources = read_data(data, labels=labels).sources(as_names(holdout))
+    given = read_data(data, labels=labels)
+    if path:
+        manifest = Output(path, is_blank_picks, overwrite, given.manifests)
+        sheet = Output(path.with_suffix(".jpg"), is_contact_sheet, overwrite, given.images)
+    sources = given.sources(as_names(holdout))
     sources = sources[
         (sources.splits == "train") & sources.in_domains(as_names(domain) or sources.domains)
     ]
@@ -57,11 +63,12 @@ def suggest(
     if len(table) < count:
         warn(f"There are only {len(table):,} distinct unlabelled images.")
 
-    if out is not None:
-        with replacing(sheet) as aside:
+    if path:
+        cells = path_cells(table.images, path.parent)
+        rows = zip(cells, table.domains, itertools.repeat(""), itertools.count(1))
+        with sheet.writing() as aside:
             contact_sheet(chosen.images, chosen.encoder.spec.pixel_rules).save(aside, quality=88)
-        paths = (relative(image, manifest.parent) for image in table.images)
-        rows = zip(paths, table.domains, itertools.repeat(""), itertools.count(1))
-        write_csv(manifest, ("path", "domain", "label", "number"), rows)
+            sheet.check()
+            manifest.write(csv_bytes(PICKS, rows))
     columns = {"path": table.paths, "domain": table.domains, "row": table.numbers}
     return Listing(table.paths).shown_as(columns)

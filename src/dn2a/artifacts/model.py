@@ -1,8 +1,9 @@
 """A model: an encoder and a classifier, in one folder that needs nothing else."""
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,20 +13,25 @@ import numpy as np
 import torch
 
 from dn2a._util.arrays import Floats, Integers, Mask
-from dn2a._util.files import PathLike, claiming, json_bytes, read_json, reading, replacing
+from dn2a._util.file_sets import replace_set, restore_set, whole_set
+from dn2a._util.files import PathLike, check_ours, claiming, json_bytes, read_json, reading
+from dn2a._util.notices import warn
+from dn2a._util.outputs import refuse_inputs
 from dn2a._util.results import Listing, Tabular, columns_of, html_table
 from dn2a._util.tensor_files import read_tensors, tensor_bytes
 from dn2a.artifacts.run import is_run
 from dn2a.classify.classifier import Classifier
 from dn2a.data.frames import Renamed
 from dn2a.data.image_set import ImageSet
+from dn2a.data.names import UNKNOWN, UNREADABLE, as_class
 from dn2a.data.reading import Images, list_images
-from dn2a.errors import DN2AError
+from dn2a.errors import DN2AError, some
 from dn2a.features.embedder import Embedder
-from dn2a.networks.encoder import Encoder
+from dn2a.networks.encoder import SPEC, WEIGHTS, Encoder
 
 MODEL, _CLASSIFIER, _SEEN = "model.json", "classifier.safetensors", "seen.safetensors"
-UNKNOWN, UNREADABLE = "unknown", "unreadable"
+_FILES = (_CLASSIFIER, _SEEN, WEIGHTS, SPEC, MODEL)
+_CLASSES_SHOWN = 200
 
 
 class Prediction(NamedTuple):
@@ -83,9 +89,15 @@ class Model(Tabular):
     def summary(self) -> list[str]:
         """What was fitted, and what to expect of it, as sentences."""
         info = self.info
+        counted = [f"{name} ({count:,})" for name, count in info["labels"].items()]
+        if len(counted) > _CLASSES_SHOWN:  # a slip is among the rarest
+            counted = [
+                text for _, text in sorted(zip(info["labels"].values(), counted, strict=True))
+            ]
         return [
             f"Fitted {info['classifier']} on {info['encoder']}: {len(self.classes):,} classes, "
             f"{sum(info['labels'].values()):,} labels, {sum(info['sources'].values()):,} images.",
+            f"Classes, with their labels: {some(counted, _CLASSES_SHOWN)}.",
             in_words(info["estimate"]),
         ]
 
@@ -140,7 +152,11 @@ class Model(Tabular):
         read.report_unreadable(limit=1)
         features = self.adapted(features) if adapt else features
         probabilities = self.classifier.probabilities(features)
-        answers = np.array(self.classes, dtype=object)[probabilities.argmax(axis=1)]
+        own_answers = {UNKNOWN: unknown, UNREADABLE: not read.readable.all()}
+        classes = [as_class(c) if own_answers.get(c.casefold()) else c for c in self.classes]
+        for name in set(classes) - set(self.classes):  # in a model of version 0.1.0
+            warn(f"One of the model's classes is called {name!r} here, to tell it from our answer.")
+        answers = np.array(classes, dtype=object)[probabilities.argmax(axis=1)]
         if unknown:
             answers[self.classifier.familiarity(features) < self.classifier.familiar_above] = (
                 UNKNOWN
@@ -158,10 +174,10 @@ class Model(Tabular):
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write the model's folder, which `dn2a.load` opens."""
         with claiming_model(folder, overwrite):
-            self.write(Path(folder))
+            self.write(Path(folder), overwrite)
 
-    def write(self, folder: Path) -> None:
-        """Write all files aside before any takes its name, so a failure keeps the old model."""
+    def write(self, folder: Path, overwrite: bool = False) -> None:
+        """Within `claiming_model`: replace the folder's model whole, or not at all."""
         files = {
             name: tensor_bytes({key: torch.tensor(value) for key, value in arrays.items()})
             for name, arrays in (
@@ -172,16 +188,26 @@ class Model(Tabular):
         files |= self.encoder.files()
         hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
         files[MODEL] = json_bytes({**self.info, "sha256": hashes})
-        with ExitStack() as renames:
-            for name, content in files.items():
-                renames.enter_context(replacing(folder / name)).write_bytes(content)
+        replace_set(folder, files, lambda: _check_free(folder, overwrite))
+
+
+def _check_free(folder: Path, overwrite: bool) -> None:
+    if (folder / MODEL).exists():
+        check_ours(folder, MODEL, "model")
+        if not overwrite:
+            raise DN2AError(f"{folder} holds a model; choose another --out or pass --overwrite")
+    elif strangers := [name for name in _FILES if os.path.lexists(folder / name)]:
+        raise DN2AError(f"{folder / strangers[0]} is not part of a model; choose another --out")
 
 
 @contextmanager
-def claiming_model(out: PathLike, overwrite: bool) -> Iterator[None]:
-    with claiming(Path(out), MODEL, "model"):
-        if Path(out, MODEL).exists() and not overwrite:
-            raise DN2AError(f"{out} holds a model; choose another --out or pass --overwrite")
+def claiming_model(out: PathLike, overwrite: bool, inputs: Iterable[object] = ()) -> Iterator[None]:
+    """Be the only writer of a model's folder, of which the command reads nothing."""
+    folder = Path(out)
+    refuse_inputs([folder, *(folder / name for name in _FILES)] * (folder / MODEL).exists(), inputs)
+    with claiming(folder, MODEL, "model"):
+        restore_set(folder, _FILES)
+        _check_free(folder, overwrite)
         yield
 
 
@@ -189,7 +215,7 @@ def load(folder: PathLike | Model) -> Model:
     """Open a model's folder. Needs no network."""
     if isinstance(folder, Model):
         return folder
-    folder = Path(folder)
+    folder = whole_set(Path(folder), MODEL)
     if not (folder / MODEL).is_file():
         hint = "it is a run, so fit a classifier on it first" if is_run(folder) else f"no {MODEL}"
         raise DN2AError(f"{folder} is not a model: {hint if folder.exists() else 'no such folder'}")

@@ -39,6 +39,9 @@ def fit(
         str | None, Option(help="propagate (the default), linear, knn or finetune.")
     ] = None,
     labels: o.Labels = None,
+    keep_class: Annotated[
+        o.Many, Option(metavar="NAME", help="A label that looks like a slip is meant; repeatable.")
+    ] = None,
     holdout: o.Holdout = None,
     label_fraction: Annotated[
         float | None, Option(help="Use only this share of the labels, such as 0.05.")

@@ -15,7 +15,9 @@ Model = Annotated[str, Argument(help="The folder that fit wrote.")]
 Encoder = Annotated[str, Argument(help="A run, a model or a timm name.")]
 
 Out = Annotated[str, Option(metavar="PATH", help="Where to write.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out holds.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace this command's earlier, unedited output.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Layout = Annotated[
     str | None, Option(metavar="LEVELS", help="The folder's levels, such as class or split/class.")

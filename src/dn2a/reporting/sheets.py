@@ -1,18 +1,18 @@
 """Pictures for people: contact sheets and grids of views."""
 
+import io
 import math
 from collections.abc import Sequence
 
 import torch
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 from torch import Tensor
 
 from dn2a._util.pixel_rules import PixelRules
 from dn2a.augment import Views
 from dn2a.data.image_set import ImageSet
+from dn2a.data.own_pictures import CAPTION, CHART_MARK, GAP, PAPER, TILE
 from dn2a.networks.outlines import as_drawing
-
-_SIDE, _CAPTION, _GAP = 160, 22, 8
 
 
 def views_as_seen(augment: Views, images: Tensor, count: int, outlines: bool) -> Tensor:
@@ -28,19 +28,27 @@ def as_image(pixels: Tensor, side: int) -> Image.Image:
 
 def grid(rows: Sequence[Sequence[Tensor]], numbered: bool = False) -> Image.Image:
     """Rows of 3 x H x W images, on request each under its number."""
-    caption = _CAPTION * numbered
-    width, height, columns = _SIDE + _GAP, _SIDE + caption + _GAP, len(rows[0])
-    sheet = Image.new("RGB", (columns * width + _GAP, len(rows) * height + _GAP), "#eeeeee")
+    caption = CAPTION * numbered
+    width, height, columns = TILE + GAP, TILE + caption + GAP, len(rows[0])
+    sheet = Image.new("RGB", (columns * width + GAP, len(rows) * height + GAP), (PAPER,) * 3)
     draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(16)
     for y, row in enumerate(rows):
         for x, pixels in enumerate(row):
-            left, top = _GAP + x * width, _GAP + y * height
-            sheet.paste(as_image(pixels, _SIDE), (left, top + caption))
+            left, top = GAP + x * width, GAP + y * height
+            sheet.paste(as_image(pixels, TILE), (left, top + caption))
             if numbered:
                 draw.text((left, top), str(y * columns + x + 1), "black", font)
     return sheet
 
 
 def contact_sheet(images: ImageSet, rules: PixelRules) -> Image.Image:
-    rows = torch.from_numpy(images.pixels(_SIDE, rules)).split(max(7, math.isqrt(len(images))))
+    rows = torch.from_numpy(images.pixels(TILE, rules)).split(max(7, math.isqrt(len(images))))
     return grid([row.unbind() for row in rows], numbered=True)
+
+
+def marked_chart(png: bytes) -> bytes:
+    """The picture, marked so that it is never taken for one of the user's images."""
+    image, notes, marked = Image.open(io.BytesIO(png)), PngImagePlugin.PngInfo(), io.BytesIO()
+    notes.add_text(*CHART_MARK)
+    image.save(marked, "png", pnginfo=notes, dpi=image.info["dpi"])
+    return marked.getvalue()
