@@ -62,6 +62,12 @@ def test_many_small_classes_pass():
     assert checked_labels(labelled({"glass": 40, "glasses": 25, "+": 30, "-": 30}))
 
 
+@pytest.mark.parametrize("counts", [{"dog": 3, "dogs": 2}, {"giraffe": 2, "girafe": 1}])
+def test_a_slip_is_found_among_very_few_labels(counts):
+    with pytest.raises(DN2AError, match="resembles"):
+        checked_labels(labelled(counts))
+
+
 def test_one_domains_plural_is_a_slip():
     rows = [Row("1.png", "a", "dog"), Row("2.png", "b", "dogs")]
     with pytest.raises(DN2AError, match="resembles"):

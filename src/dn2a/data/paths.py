@@ -119,7 +119,8 @@ class Finder:
         self._listing, self._parents = cache(_Folder), cache(self._parents_of)
 
     def located(self, rows: list[Row]) -> list[Row]:
-        found, lost = [], []
+        found: list[Row] = []
+        lost = []
         for row in rows:
             path, exists = self._locate(row)
             if not exists:

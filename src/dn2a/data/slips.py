@@ -80,8 +80,11 @@ def likely_slips(table: Table) -> dict[str, tuple[str, ...]]:
         apart = domains[name].isdisjoint(domains[other])
         if (
             ours == theirs
-            or (_is_plural(ours, theirs) and (apart or few <= min(many / 2, max(3, many / 20))))
-            or (_is_rare(few, many) and _is_typo(name.casefold(), other.casefold()))
+            or (_is_plural(ours, theirs) and (apart or few == 1 or few < min(many, 4 + many / 20)))
+            or (
+                (few == 1 < many or _is_rare(few, many))
+                and _is_typo(name.casefold(), other.casefold())
+            )
         ):
             found.setdefault(name, (f"resembles {other!r}, which has {many:,}", other))
     return found
@@ -123,7 +126,7 @@ def _is_plural(one: str, other: str) -> bool:
 
 def _close_pairs(counts: Counter[str]) -> Iterator[tuple[str, str]]:
     """Names within about one edit, the rarer first, without comparing all with all."""
-    seen = defaultdict(list)
+    seen: dict[str, list[str]] = defaultdict(list)
     for name, _ in counts.most_common():
         bare = _unaccented(_bare(name))
         letters = [n for n, letter in enumerate(bare[:_LONGEST_COMPARED]) if letter.isalpha()]
