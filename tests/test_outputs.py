@@ -16,6 +16,7 @@ COMMANDS = {
     "l.csv": "predict model data",
     "e.npz": "embed model data",
     "e.parquet": "embed model data",
+    "m.onnx": "export model",
     "v.png": "preview data --recipe small --set image_size=16",
     "v.jpg": "preview data --recipe small --set image_size=16",
 }
