@@ -95,7 +95,7 @@ def propagate(_folder):
 
     features, domains, labels, truth = embeddings()
     examples = Examples.of(features, domains).with_labels(labels, truth.max() + 1)
-    seconds, (guesses, _) = timed(lambda: spread_labels(examples))
+    seconds, (guesses, *_) = timed(lambda: spread_labels(examples))
     return {"value": len(labels) / seconds, "accuracy": round(100 * (guesses == truth).mean(), 2)}
 
 

@@ -59,7 +59,7 @@ def graph() -> dict:
 
     features, domains, labels, truth = embeddings(COUNT, classes=20, domains=6)
     examples = Examples.of(features, domains).with_labels(labels, 20)
-    building, _ = timed(lambda: examples.graph().edges)
+    building, _ = timed(lambda: examples.graph(True).edges)
     fitting, classifier = timed(lambda: propagate(examples))
     return {
         "graph_seconds": round(building),

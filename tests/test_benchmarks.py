@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,16 +10,19 @@ import torch
 from conftest import CLASSES, DOMAINS, TINY, picture, weights
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
+from test_classifiers import world
 
 import dn2a
 from dn2a import DN2AError, Run
 from dn2a.benchmark import tables
 from dn2a.benchmark.baselines.daml import dir_mixup
+from dn2a.benchmark.baselines.on_embeddings import poisson_learning
 from dn2a.benchmark.datasets.catalogue import PACS_CLASSES
 from dn2a.benchmark.datasets.layouts import PACS_SIZES, read_pacs
 from dn2a.benchmark.jobs import Score
 from dn2a.benchmark.protocols import domainnet
 from dn2a.benchmark.protocols.open_set import h_score
+from dn2a.data.sampling import draw_each_class
 
 
 def write(root, pattern, domains, classes, parts):
@@ -207,6 +211,47 @@ def test_few_labels_gives_what_fit_and_scikit_learn_give(pacs, run, tmp_path):
     peer = LogisticRegression(class_weight="balanced").fit(x, sources.labels)
     expected = 100 * peer.score(unseen, tests.labels)
     assert scores["all labels", "logistic regression, unit length", "0/0"] == round(expected, 2)
+
+
+def test_real_domains_gives_what_fit_gives_and_resumes(own_tree, tmp_path, monkeypatch):
+    monkeypatch.setattr("dn2a.classify.tuning._is_worse", lambda *_: False)
+    monkeypatch.setattr("dn2a.classify.auto._FAIR", 2)
+    shutil.rmtree(own_tree / "sand/dots")
+    (tmp_path / "notes").mkdir()
+    shared = {"pretrained": False, "image_size": 32, "tuning_steps": 4}
+
+    def run(labels, **options):
+        settings = {"encoder": "test_vit", "protocol.labels": labels, "protocol.draws": 1, **shared}
+        return dn2a.benchmark(
+            "real-domains", tmp_path, tmp_path / ".out", settings=settings, **options
+        )
+
+    table = run(3, target="data/sand")["summary"]["data, 3 labels a class"]
+    assert list(table) == [
+        *("auto", "auto-labels-only", "propagate", "regression"),
+        *("label-spreading", "poisson", "fine-tuning"),
+    ]
+    data = dn2a.read_data(own_tree)
+    sources, tests = data.sources(["sand"]), data[data.domains == "sand"]
+    shown = draw_each_class(sources.labels, 3, np.random.default_rng(0))
+    sources = replace(sources, labels=sources.showing(shown))
+    for row, own in (("auto", sources), ("auto-labels-only", sources[shown])):
+        model = dn2a.fit(own, encoder="test_vit", settings=shared)
+        expected = dn2a.evaluate(model, tests)["balanced_accuracy"]
+        assert table[row]["sand"]["mean"] == pytest.approx(expected, abs=0.01)
+
+    jobs = run("3,5", method="regression", list_jobs=True)["jobs"]
+    assert [job["name"] for job in jobs if job["done"]] == ["data-sand-3-0-regression"]
+    summary = run("3,5", method="regression")["summary"]
+    by_domain = [summary["data, 5 labels a class"]["regression"][name]["mean"] for name in DOMAINS]
+    mean = summary["5 labels a class"]["regression"]["data"]["mean"]
+    assert mean == pytest.approx(np.mean(by_domain), abs=0.02)
+
+
+def test_poisson_learning_labels_clear_clusters():
+    x, y, _ = world(600, domains=1, noise=0.15)
+    guesses = poisson_learning(x[:400], np.where(np.arange(400) < 10, y[:400], -1), x[400:])
+    assert (guesses == y[400:]).mean() > 0.95
 
 
 def test_a_setting_that_no_chosen_method_uses_is_refused(pacs, tmp_path):

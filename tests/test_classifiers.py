@@ -1,14 +1,18 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
 import torch
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
 from sklearn.neighbors import KNeighborsClassifier
 from torch.nn.functional import normalize
 
 from dn2a import dual_neighbors
-from dn2a.classify import graph, probes, propagate, validation
+from dn2a._util.arrays import unit
+from dn2a.classify import graph, linear, probes, propagate, validation
 from dn2a.classify.examples import Examples
 from dn2a.classify.fitting import fitter_for
 from dn2a.classify.graph import Graph
@@ -67,9 +71,9 @@ def test_validation_images_never_train(classifier):
 
 
 def test_the_discriminant_matches_scikit_learn_without_shrinkage(monkeypatch):
-    monkeypatch.setattr(propagate, "_SHRINKAGE", 0)
+    monkeypatch.setattr(linear, "_SHRINKAGE", 0)
     x, y, _ = world(500)
-    weight = torch.from_numpy(propagate.discriminant(x, y, np.ones(500), CLASSES).weight)
+    weight = torch.from_numpy(linear.discriminant(x, y, np.ones(500), CLASSES).weight)
     theirs = torch.from_numpy(LinearDiscriminantAnalysis(solver="lsqr").fit(x, y).coef_).float()
     assert torch.cosine_similarity(weight, theirs).min() > 0.9999
 
@@ -136,6 +140,35 @@ def test_propagation_is_no_worse_than_the_probe_in_an_unseen_domain(case):
             - accuracy(fitted(examples, classifier="linear"), *tests)
         )
     assert np.mean(gains) > (0.05 if "source" in case else 0)
+
+
+def balanced_gain(examples, x, y):
+    """Of propagation over scikit-learn's class-balanced regression on unit-length features."""
+    peer = LogisticRegression(class_weight="balanced").fit(
+        unit(examples.labelled[0]), examples.labelled[1]
+    )
+    ours, theirs = fitted(examples).predict(x), peer.predict(unit(x))
+    return balanced_accuracy_score(y, ours) - balanced_accuracy_score(y, theirs)
+
+
+def test_equal_labels_do_not_make_a_rare_class_common():
+    for seed in range(4):
+        x, y, d = world(4000, domains=4, noise=0.2, seed=seed)
+        rows = np.arange(4000)
+        kept = (d < 3) & ((y == 0) | ((y == 1) & (rows < 200)))
+        examples = examples_of(x[kept], np.where(rows < 80, y, -1)[kept], d[kept], 2)
+        assert balanced_gain(examples, x[(d == 3) & (y < 2)], y[(d == 3) & (y < 2)]) > -0.02
+
+
+@pytest.mark.parametrize("classes_a_site", [1, 2])
+def test_sites_that_hold_few_classes_keep_their_means(classes_a_site):
+    x, y, d = world(2000, domains=4, noise=0.2)
+    rows, source = np.arange(2000), d < 3
+    sites = d * CLASSES + y // classes_a_site
+    examples = examples_of(x[source], np.where(rows < 60, y, -1)[source], sites[source])
+    assert balanced_gain(examples, x[~source], y[~source]) > -0.02
+    assert propagate.holds_few_classes(examples)
+    assert not propagate.holds_few_classes(replace(examples, domains=d[source]))
 
 
 def test_one_label_a_class_and_nothing_else_is_enough():

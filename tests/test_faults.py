@@ -123,7 +123,7 @@ def test_a_full_disk_keeps_the_old_model(tree, run, model, tmp_path, monkeypatch
     fill_disk(monkeypatch, "model.json")
     with pytest.raises(DN2AError, match="No space left"):
         dn2a.fit(tree, copy, encoder=run, classifier="knn", overwrite=True)
-    assert dn2a.load(copy).info["classifier"] == "propagate"
+    assert dn2a.load(copy).info["classifier"] == "auto"
 
 
 def test_no_store_is_begun_without_room_for_it(tree, tmp_path, monkeypatch):

@@ -60,6 +60,13 @@ def test_batches_grey_arrays_and_turned_pillow_images(tree, model):
     np.testing.assert_array_equal(loaded.embed(Image.open(file)), loaded.embed(picture))
 
 
+def test_open_files_and_nested_lists_of_paths(tree, model):
+    loaded, files = dn2a.load(model), sorted(tree.glob("sand/*/0.png"))
+    expected = loaded.embed(files)
+    np.testing.assert_array_equal(loaded.embed([files[:2], files[2:]]), expected)
+    np.testing.assert_array_equal(loaded.embed(io.BytesIO(files[0].read_bytes())), expected[:1])
+
+
 def test_probabilities_have_a_row_for_each_image(tree, model, caplog):
     loaded, images = (
         dn2a.load(model),

@@ -13,7 +13,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from dn2a.augment import views
 from dn2a.methods import METHODS, Batch, Embedded, Sources, find_method, resolve_settings
 from dn2a.networks.encoder import Encoder
-from dn2a.training.step import Step, schedule
+from dn2a.networks.schedule import schedule
+from dn2a.training.step import Step
 
 
 def make_step(name, device="cpu", compiler=None, recipe="small", **changes):

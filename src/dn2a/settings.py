@@ -144,10 +144,11 @@ class EncoderSettings(Checked):
 class FitSettings(EncoderSettings):
     """How a classifier is fitted on an encoder."""
 
-    classifier: Literal["propagate", "linear", "knn", "finetune"] = "propagate"
+    classifier: Literal["auto", "propagate", "linear", "knn", "finetune"] = "auto"
     holdout: tuple[str, ...] = ()
     label_fraction: float = Field(default=1.0, gt=0, le=1)
 
+    tuning_steps: int = Field(default=200, ge=0)
     solver: Literal["lbfgs", "sgd"] = "lbfgs"
     epochs: int = Field(default=30, ge=1)
     batch_size: int | None = Field(default=None, ge=2)
@@ -155,10 +156,12 @@ class FitSettings(EncoderSettings):
     flip: bool = True
 
     def unused(self) -> dict[str, str]:
-        used = {"linear": ["solver"], "finetune": ["flip"]}.get(self.classifier, [])
+        used = {"auto": ["tuning_steps"], "linear": ["solver"], "finetune": ["flip"]}.get(
+            self.classifier, []
+        )
         if self.classifier == "finetune" or (self.classifier, self.solver) == ("linear", "sgd"):
             used += ["epochs", "batch_size", "learning_rate"]
-        names = ("solver", "flip", "epochs", "batch_size", "learning_rate")
+        names = ("tuning_steps", "solver", "flip", "epochs", "batch_size", "learning_rate")
         return {name: f"by the {self.classifier} classifier" for name in names if name not in used}
 
 

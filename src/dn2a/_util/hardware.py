@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import torch
 from threadpoolctl import ThreadpoolController
-from torch import Tensor
+from torch import Tensor, nn
 
 from dn2a._util.notices import warn
 from dn2a.errors import DN2AError, unknown
@@ -60,6 +60,13 @@ def pick_dtype(device: torch.device) -> torch.dtype:
 def autocast(device: torch.device, dtype: torch.dtype | None = None) -> torch.autocast:
     halved = (dtype or pick_dtype(device)) == torch.bfloat16
     return torch.autocast("cuda" if device.type == "cuda" else "cpu", torch.bfloat16, halved)
+
+
+def use_fastest_attention(network: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
+    """In bfloat16 on a CPU, two plain matrix products take a third of the fused kernel's time."""
+    for module in network.modules():
+        if hasattr(module, "fused_attn") and (device.type, dtype) == ("cpu", torch.bfloat16):
+            module.fused_attn = False  # type: ignore[assignment]
 
 
 def describe(device: torch.device) -> str:

@@ -18,6 +18,7 @@ from dn2a.data.reading import Data, Labels, read_data
 from dn2a.data.sampling import draw_share
 from dn2a.data.slips import checked_labels
 from dn2a.data.table import Table, codes, counts
+from dn2a.networks.encoder import Encoder
 from dn2a.settings import FitSettings
 
 
@@ -42,7 +43,7 @@ def fit(
             columns, a Hugging Face data set, or (image, label) pairs such as an `ImageFolder`.
         out: a folder to save the model in, with its encoder.
         encoder: a run, a model or a timm name; pretrained DINOv2-S by default.
-        classifier: `propagate` (the default), `linear`, `knn` or `finetune`.
+        classifier: `auto` (the default), `propagate`, `linear`, `knn` or `finetune`.
         labels: further labels: manifests, frames, or mappings from a path or row to its class.
         keep_class: labels that look like slips, and are meant as classes.
         holdout: domains to leave unseen.
@@ -57,12 +58,17 @@ def fit(
     inputs = encoder, asked.weights
     with nullcontext() if out is None else claiming_model(out, overwrite, inputs):
         named = open_encoder(encoder, asked)
-        model = fit_model(
-            Workspace.open(sources, named.encoder.uncropped(), sets_range=True), named, asked
-        )
+        workspace = Workspace.open(sources, starting_encoder(named, asked), sets_range=True)
+        model = fit_model(workspace, named, asked)
         if out is not None:
             model.write(Path(out), overwrite)
     return model
+
+
+def starting_encoder(named: NamedEncoder, settings: FitSettings) -> Encoder:
+    """Whatever trains an encoder starts from a model's frozen one, and not from its tuned copy."""
+    trains = settings.classifier in ("auto", "finetune")
+    return (named.encoder.untuned() if trains else named.encoder).uncropped()
 
 
 def usable_images(data: Table, settings: FitSettings) -> Table:
@@ -71,13 +77,13 @@ def usable_images(data: Table, settings: FitSettings) -> Table:
     classes_to_fit(sources)
     drawn = draw_share(sources, settings.label_fraction, settings.seed)
     sources = replace(sources, labels=sources.showing(drawn))
-    unlabelled_too = (settings.classifier == "propagate") & (sources.splits == "train")
+    unlabelled_too = (settings.classifier in ("auto", "propagate")) & (sources.splits == "train")
     return sources[sources.labelled | unlabelled_too]
 
 
 def fit_model(workspace: Workspace, start: NamedEncoder, settings: FitSettings) -> Model:
     """`fit`, on images that `start` has embedded."""
-    encoder, (classifier, estimate, calibrated_on) = workspace.fit(settings)
+    encoder, (classifier, estimate, calibrated_on, choice) = workspace.fit(settings)
     rows = workspace.table.splits == "train"
     training, digests = workspace.table[rows], workspace.images.digests
     saw_sources = bool(np.isin(digests, start.seen.digests[start.seen.by_encoder]).any())
@@ -95,5 +101,5 @@ def fit_model(workspace: Workspace, start: NamedEncoder, settings: FitSettings) 
         "labels": counts(training.labels),
         "estimate": estimate | {"optimistic": saw_sources},
         "calibrated_on": calibrated_on,
-    }
+    } | ({"choice": choice} if choice else {})
     return Model(encoder, classifier, seen, info)

@@ -27,10 +27,10 @@ from dn2a.data.names import UNKNOWN, UNREADABLE, as_class
 from dn2a.data.reading import Images, list_images
 from dn2a.errors import DN2AError, some
 from dn2a.features.embedder import Embedder
-from dn2a.networks.encoder import SPEC, WEIGHTS, Encoder
+from dn2a.networks.encoder import SPEC, TUNED, WEIGHTS, Encoder
 
 MODEL, _CLASSIFIER, _SEEN = "model.json", "classifier.safetensors", "seen.safetensors"
-_FILES = (_CLASSIFIER, _SEEN, WEIGHTS, SPEC, MODEL)
+_FILES = (_CLASSIFIER, _SEEN, WEIGHTS, SPEC, TUNED, MODEL)
 _CLASSES_SHOWN = 200
 
 
@@ -98,6 +98,7 @@ class Model(Tabular):
             f"Fitted {info['classifier']} on {info['encoder']}: {len(self.classes):,} classes, "
             f"{sum(info['labels'].values()):,} labels, {sum(info['sources'].values()):,} images.",
             f"Classes, with their labels: {some(counted, _CLASSES_SHOWN)}.",
+            *([info["choice"]] if "choice" in info else []),
             in_words(info["estimate"]),
         ]
 
@@ -189,6 +190,8 @@ class Model(Tabular):
         hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
         files[MODEL] = json_bytes({**self.info, "sha256": hashes})
         replace_set(folder, files, lambda: _check_free(folder, overwrite))
+        if TUNED not in files:
+            (folder / TUNED).unlink(missing_ok=True)
 
 
 def _check_free(folder: Path, overwrite: bool) -> None:
@@ -242,9 +245,12 @@ def in_words(expected: dict[str, Any]) -> str:
     """The estimate that `fit` saved, as a sentence."""
     if "reason" in expected:
         return f"No estimate for a new domain: {expected['reason']}."
-    caveat = " The encoder was trained on these sources, so this is optimistic."
+    caveat = (
+        " The encoder was trained on these sources, so this is optimistic." * expected["optimistic"]
+    )
+    caveat += " That is before tuning, which usually adds to it." * ("before_tuning" in expected)
     return (
         f"Expect about {expected['accuracy']:.0f}% accuracy in a new domain (80% interval: "
         f"{expected['low']:.0f} to {expected['high']:.0f}%), from leaving out each of "
-        f"{len(expected['sources'])} sources in turn.{caveat if expected['optimistic'] else ''}"
+        f"{len(expected['sources'])} sources in turn.{caveat}"
     )

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import softmax
 
-from dn2a._util.arrays import Array, Floats, Integers, maxima_by, sums_by, unit
+from dn2a._util.arrays import Array, Floats, Integers, library, maxima_by, sums_by, unit
 from dn2a.neighbors import nearest
 
 _ROWS_AT_ONCE = 4096
@@ -21,7 +21,7 @@ class Classifier:
     Args:
         weight, bias: R x D and R. A class with no labels has the bias -inf.
         centre: if given, embeddings are made unit length, have it subtracted, and are made unit
-            length again.
+            length again. With P rows, each of P equal parts of an embedding has its own.
         row_classes: R class numbers. A class takes its best row, which makes this a nearest
             neighbour classifier when rows are images.
         source_mean, prototypes: the training images' mean, and each class's direction from it.
@@ -48,7 +48,10 @@ class Classifier:
 
     def logits(self, features: Array) -> Array:
         if self.centre is not None:
-            features = unit(unit(features) - self.centre)
+            width, parts = self.centre.shape[-1], []
+            for place, centre in enumerate(self.centre.reshape(-1, width)):
+                parts.append(unit(unit(features[:, place * width : (place + 1) * width]) - centre))
+            features = library(features).concatenate(parts, 1)
         scores = (features @ self.weight.T + self.bias) / self.temperature
         if self.row_classes is None:
             return scores
@@ -77,7 +80,9 @@ class Classifier:
 
     def familiarity(self, features: Floats) -> Floats:
         """The cosine to the nearest class's direction; low for what fits no class."""
-        return nearest(unit(features - self.source_mean), self.prototypes).similarity[:, 0]
+        # Of a tuned encoder only the frozen part counts: tuning draws every image towards a class.
+        moved = (features - self.source_mean)[:, : self.prototypes.shape[1]]
+        return nearest(unit(moved), self.prototypes).similarity[:, 0]
 
     def adapted(self, features: Floats) -> Floats:
         """The embeddings, moved so that their mean is the training images'."""

@@ -58,7 +58,7 @@ class DN2AClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"row {domain_names.index('')} has no domain")
         own_groups = group_codes(_names("groups", groups, len(features), ""))
         examples = Examples.of(features, codes(domain_names), own_groups)
-        self._classifier, self.estimate_, _ = fit_and_check(
+        self._classifier, self.estimate_, *_ = fit_and_check(
             examples.with_labels(labels, len(self.classes_)), settings, sorted(set(domain_names))
         )
         return self

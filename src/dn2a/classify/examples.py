@@ -19,8 +19,8 @@ class Examples:
     Args:
         validation: images that may judge a fit, and never train.
         usable: false for the images that a fold leaves out.
-        graph: gives the graph of all but the validation images. It is built once, and all copies
-            share it, since no label changes it.
+        graph: gives the graph of all but the validation images, with their domains or as one.
+            It is built once, and all copies share it, since no label changes it.
     """
 
     features: Floats
@@ -30,7 +30,7 @@ class Examples:
     groups: Integers
     validation: Mask
     usable: Mask
-    graph: Callable[[], Graph]
+    graph: Callable[[bool], Graph]
 
     @classmethod
     def of(
@@ -45,13 +45,18 @@ class Examples:
         own_groups = rows if groups is None else groups
         held = rows < 0 if validation is None else validation
         kept = ~held if held.any() else slice(None)
-        graph = cache(lambda: Graph(features[kept], domains[kept], own_groups[kept]))
+        graph = cache(lambda apart: Graph(features[kept], domains[kept] * apart, own_groups[kept]))
         return cls(features, np.full(len(rows), -1), 0, domains, own_groups, held, rows >= 0, graph)
 
     def with_labels(self, labels: Integers, class_count: int) -> Self:
         # A validation image with a group mate in training would flatter whatever it judges.
         flattered = self.validation & np.isin(self.groups, self.groups[~self.validation])
         return replace(self, labels=np.where(flattered, -1, labels), class_count=class_count)
+
+    def subset(self, rows: Integers) -> "Examples":
+        """Some training images, with a graph of their own."""
+        own = Examples.of(self.features[rows], self.domains[rows], self.groups[rows])
+        return own.with_labels(self.labels[rows], self.class_count)
 
     def without(self, images: Mask, labels: Mask) -> Self:
         """What is left when some images are left out, and some labels hidden."""

@@ -19,13 +19,16 @@ class Fitted(NamedTuple):
     classifier: Classifier
     estimate: dict[str, Any]
     calibrated_on: str
+    choice: str = ""  # what `auto` decided, in words
 
 
 def fitter_for(settings: FitSettings) -> Fitter:
-    """The function that fits the chosen classifier. Fine-tuning starts from the linear one."""
+    """The function that fits the chosen classifier. Those that train an encoder start there."""
     if settings.classifier == "linear" and settings.solver == "sgd":
         return partial(probes.sgd_probe, settings)
-    return {"propagate": propagate, "knn": probes.knn}.get(settings.classifier, probes.logistic)
+    if settings.classifier in ("auto", "propagate"):
+        return propagate
+    return probes.knn if settings.classifier == "knn" else probes.logistic
 
 
 def fit_and_check(examples: Examples, settings: FitSettings, domains: Sequence[str]) -> Fitted:

@@ -6,7 +6,16 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from dn2a._util.arrays import Array, Integers, Mask, blend_product, library, products, random_rows
+from dn2a._util.arrays import (
+    Array,
+    Integers,
+    Mask,
+    blend_product,
+    library,
+    products,
+    random_rows,
+    unit,
+)
 from dn2a.classify.clustering import kmeans
 from dn2a.neighbors import Search, centre_domains, nearest
 
@@ -14,6 +23,7 @@ IN_DOMAIN_NEIGHBORS = 10
 LOCK_WIDTH = 4
 NEAR_DUPLICATE = 0.96  # cosine, after centring
 _CROSS_WEIGHT = 2
+_COMPONENTS = 64
 _EXACT_UP_TO = 12_000
 _BLOCK = 512
 _POOL = 3072
@@ -93,6 +103,12 @@ class Graph:
         one_way = csr_array((weights[real], (real.nonzero()[0], others[real])), (count, count))
         return one_way + one_way.T
 
+    @cached_property
+    def places(self) -> Array:
+        """Each image's main components, diffused: alike for images that the graph joins closely."""
+        diffused = diffuse(self.adjacency(), condensed(self.z, _COMPONENTS), keep=0.9, steps=30)
+        return centre_domains(diffused[self.node], 0 * self._domains)
+
     def adjacency(self, usable: Mask | None = None) -> csr_array:
         """The edges among the usable images, by default all, normalised by degree."""
         edges = self.edges.copy()
@@ -103,6 +119,13 @@ class Graph:
         edges.data *= scale[starts]
         edges.data *= scale[edges.indices]
         return edges
+
+
+def condensed(z: Array, size: int) -> Array:
+    """Unit vectors of the first `size` principal components of centred rows."""
+    variances, axes = library(z).linalg.eigh(z.T @ z / len(z))
+    # Whitened halfway, so that a few strong directions do not choose all the neighbours.
+    return unit(z @ (axes / variances.clip(min=1e-8) ** 0.25)[:, -size:])
 
 
 def diffuse(adjacency: csr_array, seeds: Array, keep: float, steps: int) -> Array:

@@ -1,12 +1,11 @@
 """Classifiers that use the labelled images alone."""
 
-import warnings
-
 import numpy as np
 
 from dn2a._util.arrays import unit
 from dn2a.classify.classifier import Classifier
 from dn2a.classify.examples import Examples
+from dn2a.classify.linear import regression
 from dn2a.settings import FitSettings
 
 
@@ -18,23 +17,12 @@ def knn(examples: Examples) -> Classifier:
 
 def logistic(examples: Examples) -> Classifier:
     """A class-balanced logistic regression. Features are scaled so that any encoder suits C = 1."""
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
-
     x, y = examples.labelled
     mean = x.mean(axis=0)
     scale = np.sqrt(np.square(x - mean).mean()).clip(min=1e-12)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        fitted = LogisticRegression(class_weight="balanced", max_iter=300, random_state=0)
-        fitted.fit((x - mean) / scale, y)
-    weight = np.zeros((examples.class_count, x.shape[1]), np.float32)
-    bias = np.full(examples.class_count, -np.inf, np.float32)
-    bias[fitted.classes_] = 0
-    scored = fitted.classes_[-len(fitted.coef_) :]  # of two classes, the first scores zero
-    weight[scored] = fitted.coef_ / scale
-    bias[scored] = fitted.intercept_ - weight[scored] @ mean
-    return examples.described(Classifier(weight, bias))
+    fitted = regression((x - mean) / scale, y, examples.class_count, strength=1)
+    weight = fitted.weight / scale
+    return examples.described(Classifier(weight, fitted.bias - weight @ mean))
 
 
 def sgd_probe(settings: FitSettings, examples: Examples) -> Classifier:

@@ -1,46 +1,60 @@
 """`propagate`: spread a few labels along the dual neighbours, then fit on all source images."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import softmax
 
-from dn2a._util.arrays import Floats, Integers, sums_by, unit
+from dn2a._util.arrays import Floats, Integers
 from dn2a.classify.classifier import Classifier
 from dn2a.classify.examples import Examples
 from dn2a.classify.graph import diffuse
+from dn2a.classify.linear import (
+    blended,
+    centred,
+    discriminant,
+    left_out_skill,
+    mean_direction,
+    regression,
+)
 
-_SHRINKAGE = 0.5
 _REFINEMENTS = 2
-_ROWS_AT_ONCE = 8192
+_REGRESSION_STRENGTH = 10  # for centred rows of unit length
+_TELLS_THE_CLASS = 0.3
+_POOR = 0.6
+_RARE = 0.25  # of the mean class's size
 
 
-def discriminant(x: Floats, labels: Integers, weights: Floats, classes: int) -> Classifier:
-    """Weighted linear discriminant analysis with equal priors.
+class Guesses(NamedTuple):
+    """For each training image a class, and a weight that is 1 for a given label.
 
-    It discounts the directions in which a class varies, and domains are among those.
+    `skill` says how well the features and the graph predict a label that is left out.
     """
-    totals, width = np.bincount(labels, weights, classes), x.shape[1]
-    sums, scatter = np.zeros((classes, width)), np.zeros((width, width))
-    for start in range(0, len(x), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
-        weighted = x[rows] * weights[rows, None]
-        sums += sums_by(labels[rows], weighted, classes)
-        scatter += weighted.T @ x[rows]
-    present, means = totals > 0, sums / totals.clip(min=1e-30)[:, None]
-    within = (scatter - sums.T @ means) / totals.sum()
-    # The floor serves when each class has a single image.
-    variance = within.diagonal().mean().clip(min=1e-2 / width)
-    weight = np.linalg.solve(within + _SHRINKAGE * variance * np.eye(width), means.T).T
-    # A rare class lies far from the overall mean, where a new domain's images seldom reach.
-    # Moving each class halfway (on a log scale) to the average distance evens the contest.
-    distances = (weight * means).sum(axis=1).clip(min=1e-12)
-    scale = (distances[present].mean() / distances) ** 0.25
-    bias = np.where(present, -distances * scale**2 / 2, -np.inf)
-    return Classifier((weight * scale[:, None]).astype(np.float32), bias.astype(np.float32))
+
+    labels: Integers
+    weights: Floats
+    skill: float
 
 
-def spread_labels(examples: Examples) -> tuple[Integers, Floats]:
-    """For each image of the graph, a class and a weight that is 1 for a given label."""
-    graph, classes = examples.graph(), examples.class_count
+def holds_few_classes(examples: Examples) -> bool:
+    """Whether two labels of one domain agree far more often than any two.
+
+    A domain's mean is then mostly a class's, and must not be removed.
+    """
+    given = examples.training & (examples.labels >= 0)
+    labels, domains = examples.labels[given], examples.domains[given]
+
+    def pairs(kinds: Integers) -> int:
+        counts = np.unique(kinds, return_counts=True)[1]
+        return int((counts * (counts - 1)).sum())
+
+    chance = pairs(labels) / (len(labels) * (len(labels) - 1))
+    agreement = (pairs(domains * examples.class_count + labels) + chance) / (pairs(domains) + 1)
+    return agreement - chance > _TELLS_THE_CLASS * (1 - chance)
+
+
+def spread_labels(examples: Examples) -> Guesses:
+    graph, classes = examples.graph(not holds_few_classes(examples)), examples.class_count
     usable, labels = examples.usable[~examples.validation], examples.labels[~examples.validation]
     adjacency, given = graph.adjacency(usable), labels >= 0
     counts_once = usable & (graph.node == np.arange(len(usable)))
@@ -50,36 +64,50 @@ def spread_labels(examples: Examples) -> tuple[Integers, Floats]:
         guesses = np.where(given, labels, scores.argmax(axis=1))
         return guesses, np.where(given, 1, confidence**2 * counts_once)
 
+    def refined(scores: Floats, keeps_doubt: bool) -> tuple[Integers, Floats]:
+        """A linear fit carries labels to clusters that few edges reach; the graph smooths it."""
+        guesses, weights = first = decide(scores)
+        for _ in range(_REFINEMENTS):
+            beliefs = softmax(
+                discriminant(graph.z, guesses, weights, classes).logits(graph.z) / 4, 1
+            )
+            beliefs[given] = 0
+            beliefs[given, labels[given]] = 1
+            guesses, weights = decide(diffuse(adjacency, beliefs, keep=0.8, steps=10))
+            weights = weights * first[1] if keeps_doubt else weights
+        return guesses, weights
+
+    # Equal numbers of labels do not make equal classes, so a regression says how large each is.
+    described = np.hstack([graph.z, graph.places])
+    first = regression(described, labels, classes, _REGRESSION_STRENGTH).logits(described)
+    sizes = np.bincount(refined(softmax(first, 1), keeps_doubt=False)[0][usable], minlength=classes)
+    skill = left_out_skill(described, labels, examples.groups[~examples.validation])
+    del described, first
+
     seeds = np.zeros((len(usable), classes), np.float32)
     seeds[graph.node[given], labels[given]] = 1
     spread = diffuse(adjacency, seeds, keep=0.98, steps=60)
-    # Between equal classes and the labels' own shares, since either may be the truth.
-    spread *= np.sqrt(seeds.sum(axis=0)) / spread.sum(axis=0).clip(min=1e-30)
-    guesses, first_weights = decide(spread)
-    del seeds, spread
-
-    # A linear fit carries labels to clusters that few edges reach; the graph then smooths it.
-    weights = first_weights
-    for _ in range(_REFINEMENTS):
-        linear = discriminant(graph.z, guesses, weights, classes)
-        beliefs = softmax(linear.logits(graph.z) / 4, axis=1)
-        beliefs[given] = 0
-        beliefs[given, labels[given]] = 1
-        guesses, weights = decide(diffuse(adjacency, beliefs, keep=0.8, steps=10))
-        weights *= first_weights
-    return guesses, weights
+    spread *= np.sqrt(sizes) / spread.sum(axis=0).clip(min=1e-30)  # halfway to equal classes
+    guesses, weights = refined(spread, keeps_doubt=True)
+    return Guesses(guesses[usable], weights[usable], skill)
 
 
 def propagate(examples: Examples) -> Classifier:
-    usable, classes = examples.usable[~examples.validation], examples.class_count
-    guesses, weights = spread_labels(examples)
-    features = examples.features[slice(None) if examples.training.all() else examples.training]
-    guesses, weights = guesses[usable], weights[usable]
+    guesses, classes = spread_labels(examples), examples.class_count
+    rows = slice(None) if examples.training.all() else examples.training
+    features = examples.features[rows]
+    sizes = np.bincount(guesses.labels)
+    is_rare = sizes[sizes > 0].min() < _RARE * sizes[sizes > 0].mean()
     # The pooled mean, not each domain's: prediction is to need no domain and no other image.
-    x = unit(features)
-    centre = x.mean(axis=0, dtype=float).astype(np.float32)
-    x -= centre
-    classifier = discriminant(unit(x), guesses, weights, classes)
+    # A class that outnumbers the rest would lie at that mean, and so have no direction.
+    centre = mean_direction(features, 1 / sizes[guesses.labels] if is_rare else None)
+    x = centred(features, centre)
+    # Where many guesses are wrong, or a few could swamp a class, the labels alone get a say.
+    say = 1 / 2 if is_rare else 1 / 3 if guesses.skill < _POOR else 0
+    parts = [(discriminant(x, guesses.labels, guesses.weights, classes), 1 - say)]
+    if say:
+        parts.append((regression(x, examples.labels[rows], classes, _REGRESSION_STRENGTH), say))
+    classifier = blended(parts, x)
     classifier.centre = centre
     del x
-    return classifier.describe_sources(features, guesses, weights, classes)
+    return classifier.describe_sources(features, guesses.labels, guesses.weights, classes)

@@ -61,22 +61,33 @@ def leave_labels_out(examples: Examples, fit: Fitter, seed: int) -> Judged | Non
     return _judge(examples, fit, folds, unseen=False)
 
 
-def calibrate(classifier: Classifier, examples: Examples, judged: Judged) -> None:
-    """Set the temperature, and the familiarity below which an image is called unknown."""
-    logits, truth = judged.logits.astype(float), examples.labels[judged.rows]
+def best_temperature(examples: Examples, rows: Integers, logits: Floats) -> Floats:
+    logits, truth, count = logits.astype(float), examples.labels[rows], len(np.unique(rows))
     possible = np.isfinite(logits)
     # As if one more image had been seen, with any class: a few easy labels prove no certainty.
-    targets = possible / possible.sum(axis=1, keepdims=True) / (len(truth) + 1)
-    targets[np.arange(len(truth)), truth] += len(truth) / (len(truth) + 1)
+    targets = possible / possible.sum(axis=1, keepdims=True) / (count + 1)
+    targets[np.arange(len(truth)), truth] += count / (count + 1)
     finite = np.where(possible, logits, 0)
     low, high = -20.0, 20.0
     for _ in range(30):  # the cross-entropy is convex in 1 / temperature: bisect its slope
         middle = (low + high) / 2
         slope = ((softmax(logits / math.exp(middle), axis=1) - targets) * finite).sum()
         low, high = (middle, high) if slope > 0 else (low, middle)
-    classifier.temperature = np.array(math.exp(low), np.float32)
+    return np.array(math.exp(low), np.float32)
+
+
+def calibrate(classifier: Classifier, examples: Examples, judged: Judged) -> None:
+    """Set the temperature, and the familiarity below which an image is called unknown."""
+    classifier.temperature = best_temperature(examples, judged.rows, judged.logits)
     threshold = np.quantile(judged.familiarity, _KNOWN_CALLED_UNKNOWN)
     classifier.familiar_above = np.array(threshold, np.float32)
+
+
+def calibration_error(probabilities: Floats, truth: Integers) -> float:
+    """The mean gap between confidence and accuracy, over ten bins of confidence."""
+    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == truth
+    gaps = np.bincount((10 * confidence).astype(int).clip(max=9), confidence - right)
+    return float(np.abs(gaps).sum() / len(right))
 
 
 def estimate(

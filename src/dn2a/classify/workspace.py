@@ -8,9 +8,11 @@ import numpy as np
 
 from dn2a._util.arrays import Floats, Integers, Mask, unit
 from dn2a._util.notices import notice
+from dn2a.classify import auto
 from dn2a.classify.examples import Examples
 from dn2a.classify.finetune import finetune
 from dn2a.classify.fitting import Fitted, calibrated, fit_and_check
+from dn2a.classify.tuning import tune
 from dn2a.classify.validation import Judged
 from dn2a.classify.what_to_label import most_useful
 from dn2a.data.image_set import ImageSet
@@ -20,6 +22,8 @@ from dn2a.features.embedder import Embedder
 from dn2a.neighbors import Ranked, nearest
 from dn2a.networks.encoder import Encoder
 from dn2a.settings import FitSettings
+
+_KEPT = "Spread the labels, and kept the encoder as it is"
 
 
 def classes_to_fit(table: Table) -> list[str]:
@@ -77,7 +81,7 @@ class Workspace:
         if labelled.all():
             notice("Every image has a label already; choosing as if none had.")
             labelled = ~labelled
-        return rows[most_useful(self._unlabelled.graph(), labelled, count, seed)]
+        return rows[most_useful(self._unlabelled.graph(True), labelled, count, seed)]
 
     def nearest_by_domain(self, query: Floats, count: int) -> dict[str, Ranked]:
         """For one embedding, the `count` rows of each domain that are nearest by cosine."""
@@ -91,8 +95,20 @@ class Workspace:
     def fit(self, settings: FitSettings) -> tuple[Encoder, Fitted]:
         """A classifier for the current labels, and the encoder that it reads."""
         examples = self.examples
-        if settings.classifier != "finetune":
-            return self.encoder, fit_and_check(examples, settings, sorted(set(self.table.domains)))
+        if settings.classifier == "finetune":
+            return self._finetuned(examples, settings)
+        fitted = fit_and_check(examples, settings, sorted(set(self.table.domains)))
+        if settings.classifier != "auto":
+            return self.encoder, fitted
+        frozen = auto.assess(examples)
+        if frozen.suffices or not settings.tuning_steps:
+            why = "its features tell the classes apart" if frozen.suffices else "tuning_steps is 0"
+            return self.encoder, fitted._replace(choice=f"{_KEPT}: {why}.")
+        if (tuned := tune(self.encoder, examples, self.images, frozen, settings)) is None:
+            return self.encoder, fitted._replace(choice=f"{_KEPT}: tuning made it worse.")
+        return tuned.encoder, auto.joined(examples, fitted, frozen, tuned)
+
+    def _finetuned(self, examples: Examples, settings: FitSettings) -> tuple[Encoder, Fitted]:
         encoder, classifier = finetune(self.encoder, examples, self.images, settings)
         examples = replace(examples, features=Embedder(encoder).embed(self.images))
         examples.described(classifier)

@@ -36,7 +36,7 @@ def fit(
     out: o.Out,
     encoder: o.EncoderName = None,
     classifier: Annotated[
-        str | None, Option(help="propagate (the default), linear, knn or finetune.")
+        str | None, Option(help="auto (the default), propagate, linear, knn or finetune.")
     ] = None,
     labels: o.Labels = None,
     keep_class: Annotated[

@@ -10,9 +10,12 @@ from dn2a.data.table import SPLITS, Row
 from dn2a.errors import DN2AError, some, unknown
 
 _DECODED = "jpg jpeg jpe jfif png apng webp bmp gif tif tiff ppm pgm pbm jp2 avif"
+_THROUGH_EXTRAS = "heic heif hif dcm dicom"
 # Listed too, so that they are reported as unreadable instead of passed over in silence.
-_NOT_DECODED = "heic heif jxl dcm svs ndpi nii dng cr2 nef psd svg"
-SUFFIXES = frozenset(f".{suffix}" for suffix in f"{_DECODED} {_NOT_DECODED}".split())
+_NOT_DECODED = "jxl svs ndpi nii dng cr2 nef psd svg"
+SUFFIXES = frozenset(
+    f".{suffix}" for suffix in f"{_DECODED} {_THROUGH_EXTRAS} {_NOT_DECODED}".split()
+)
 _LEVELS = ("domain", "class", "group", "split", "_")
 _MASK_FOLDERS = ("ground_truth", "groundtruth", "gt", "mask", "masks")
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -140,7 +140,9 @@ class _Reader:
 
 def _is_pair(item: Any) -> bool:
     """(image, label), or (image, label, domain)."""
-    return isinstance(item, tuple | list) and len(item) in (2, 3) and not is_image(item[1])
+    if not (isinstance(item, tuple | list) and len(item) in (2, 3)):
+        return False
+    return not (is_image(item[1]) or (is_path(item[1]) and _is_image_file(Path(item[1]))))
 
 
 def _image_at(pairs: Any, place: int) -> Any:
@@ -194,7 +196,7 @@ def _with_labels(rows: list[Row], labels: Any, columns: Renamed, spare: Renamed)
         added = manifest.read_manifest(Path(labels), columns, spare, images)
         if not any(row.label or row.group or row.split for row in added):
             warn(f"{labels} holds no labels; was it saved, and is its column called label?")
-    elif isinstance(labels, Mapping):
+    elif hasattr(labels, "items") and not hasattr(labels, "columns"):  # a pandas Series too
         by_number = {row.number: str(row.image) for row in rows}
         added = [
             Row(by_number.get(image, str(image)), label=as_label(label), where=f"labels[{image}]")

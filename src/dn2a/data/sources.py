@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from io import IOBase
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,9 @@ def is_path(value: object) -> bool:
 def is_image(value: Any) -> bool:
     """Whether this is one image in memory. An array of four dimensions is several."""
     dimensions = getattr(value, "ndim", 0) if hasattr(value, "dtype") else 0
-    return isinstance(value, bytes | bytearray | memoryview | Image.Image) or dimensions in (2, 3)
+    return isinstance(
+        value, bytes | bytearray | memoryview | Image.Image | IOBase
+    ) or dimensions in (2, 3)
 
 
 def source_of(value: Any, number: int, again: Callable[[], Any] | None = None) -> ImageSource:
@@ -53,6 +56,8 @@ def source_of(value: Any, number: int, again: Callable[[], Any] | None = None) -
             f"image {number} is of type {type(value).__name__}; give a path, bytes, a Pillow "
             "image, or an H x W x C array or tensor"
         )
+    if isinstance(value, IOBase):
+        value, again = value.read(), None
     shape = tuple(getattr(value, "shape", ()))
     if len(shape) == 3 and shape[2] > 4 and shape[0] not in (1, 3):
         raise DN2AError(
@@ -114,10 +119,6 @@ def digest(content: Content) -> int:
 
 def absolute(source: ImageSource) -> ImageSource:
     return os.path.abspath(source) if isinstance(source, str) else source
-
-
-def relative(source: ImageSource, folder: Path) -> str:
-    return os.path.relpath(source, folder) if isinstance(source, str) else str(source)
 
 
 def identity(source: ImageSource) -> str:

@@ -1,6 +1,5 @@
 """Grad-CAM (Selvaraju et al., 2017) for convolutional and transformer encoders."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from dn2a.networks.encoder import Encoder
+from dn2a.networks.encoder import Encoder, as_planes
 
 
 def gradcam(encoder: Encoder, images: Tensor, score: Callable[[Tensor], Tensor]) -> Tensor:
@@ -36,15 +35,7 @@ def gradcam(encoder: Encoder, images: Tensor, score: Callable[[Tensor], Tensor])
     activations = captured[0]
     (gradients,) = torch.autograd.grad(score(features).sum(), activations)
 
-    def as_planes(values: Tensor) -> Tensor:
-        if values.ndim == 3:  # tokens: the patches come last
-            side = math.isqrt(values.shape[1])
-            return values[:, -side * side :].unflatten(1, (side, side)).permute(0, 3, 1, 2)
-        return (
-            values.permute(0, 3, 1, 2) if getattr(backbone, "output_fmt", "") == "NHWC" else values
-        )
-
-    weights = as_planes(gradients).mean(dim=(2, 3), keepdim=True)
-    maps = (weights * as_planes(activations.detach())).sum(dim=1, keepdim=True).relu()
+    weights = as_planes(gradients, encoder).mean(dim=(2, 3), keepdim=True)
+    maps = (weights * as_planes(activations.detach(), encoder)).sum(dim=1, keepdim=True).relu()
     maps = interpolate(maps, images.shape[-1], mode="bilinear")[:, 0]
     return maps / maps.amax(dim=(1, 2), keepdim=True).clamp(min=1e-12)

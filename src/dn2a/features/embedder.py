@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from dn2a import distributed
 from dn2a._util.arrays import Floats, Integers
 from dn2a._util.files import write_bytes
-from dn2a._util.hardware import autocast, describe, pick_device, pick_dtype
+from dn2a._util.hardware import autocast, describe, pick_device, pick_dtype, use_fastest_attention
 from dn2a._util.notices import notice
 from dn2a._util.process import reusing_memory
 from dn2a._util.tensor_files import read_tensors, tensor_bytes
@@ -32,8 +32,6 @@ from dn2a.networks.encoder import Encoder
 
 _VERSION = 1  # raise it when an image's features would come out differently
 _ROWS_PER_WRITE = 1024
-# Here torch's fused attention takes three times as long as two plain matrix products.
-_CPU_BFLOAT16 = ("cpu", torch.bfloat16)
 
 
 class Embedder:
@@ -48,7 +46,7 @@ class Embedder:
         # An image's features must not depend on its company, and kernels are chosen by shape: on a
         # GPU for any shape, on a CPU for small float32 work. Smaller batches are padded to this.
         self._least = min(int(in_one), self._batch_size) if on_cpu else self._batch_size
-        self._least *= self._arithmetic != _CPU_BFLOAT16
+        self._least *= self._arithmetic != ("cpu", torch.bfloat16)
 
     @cached_property
     def _network(self) -> Encoder:
@@ -58,8 +56,7 @@ class Embedder:
                 module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
             if isinstance(module, nn.Conv2d | nn.Linear):
                 module.to(self._arithmetic[1])  # once, instead of by autocast at every call
-            if hasattr(module, "fused_attn") and self._arithmetic == _CPU_BFLOAT16:
-                module.fused_attn = False  # type: ignore[assignment]
+        use_fastest_attention(network, self._device, self._arithmetic[1])
         return network
 
     @cached_property
@@ -77,6 +74,12 @@ class Embedder:
                 features = self._network(torch.cat([batch, padding]).to(self._device))
             parts.append(features[: len(batch)].float())
         return torch.cat(parts).cpu()
+
+    def tuned_part(self, images: Tensor) -> Floats:
+        """The columns of the encoder's tuned copy alone."""
+        assert self.encoder.tuned is not None
+        part = Embedder(self.encoder.tuned)
+        return torch.cat([part(self.encoder.shrunk(own)) for own in images.split(100)]).numpy()
 
     def embed(self, images: ImageSet, devices: int = 1) -> Floats:
         """N x D. An image that proves unreadable gets zeros, and an entry in `images.problems`."""

@@ -1,19 +1,14 @@
 """Where each training image lies in the whole data set's graph: the graph term's targets."""
 
-import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
-from dn2a.classify.graph import Graph, diffuse
+from dn2a.classify import graph
 from dn2a.neighbors import centre_domains
 
 
 def condensed(features: Tensor, domains: Tensor, size: int) -> Tensor:
     """Unit vectors of the first `size` principal components, after centring each domain."""
-    z = centre_domains(features.float(), domains)
-    variances, axes = torch.linalg.eigh(z.T @ z / len(z))
-    # Whitened halfway, so that a few strong directions do not choose all the neighbours.
-    return normalize(z @ (axes / variances.clamp(min=1e-8) ** 0.25)[:, -size:], dim=1)
+    return graph.condensed(centre_domains(features.float(), domains), size)
 
 
 def places(z: Tensor, domains: Tensor, groups: Tensor) -> Tensor:
@@ -21,6 +16,6 @@ def places(z: Tensor, domains: Tensor, groups: Tensor) -> Tensor:
 
     One neighbour is often wrong; the many paths between two neighbourhoods seldom all are.
     """
-    graph = Graph(z, domains, groups)
-    diffused = diffuse(graph.adjacency(), graph.z, keep=0.9, steps=30)
-    return centre_domains(diffused[graph.node], domains)
+    built = graph.Graph(z, domains, groups)
+    diffused = graph.diffuse(built.adjacency(), built.z, keep=0.9, steps=30)
+    return centre_domains(diffused[built.node], domains)

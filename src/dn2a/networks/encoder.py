@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import math
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -11,7 +12,9 @@ import torch
 from pydantic import AfterValidator
 from timm.models import VisionTransformer
 from torch import Tensor, nn
+from torch.nn.functional import interpolate
 
+from dn2a._util.arrays import products
 from dn2a._util.files import json_bytes, read_json, reading
 from dn2a._util.hardware import seeded
 from dn2a._util.pixel_rules import Intensity, PixelRules, Version
@@ -21,7 +24,7 @@ from dn2a.networks.backbones import Backbone, check_offline
 from dn2a.networks.outlines import outlines
 from dn2a.settings import Checked, EncoderSettings, ImageSize
 
-WEIGHTS, SPEC = "encoder.safetensors", "encoder.json"
+WEIGHTS, SPEC, TUNED = "encoder.safetensors", "encoder.json", "tuned.safetensors"
 DEFAULT_ENCODER = "vit_small_patch14_dinov2.lvd142m"
 
 
@@ -42,6 +45,7 @@ class EncoderSpec(Checked):
     white: float | None = None
     pixel_rules_version: Version = 2
     outlines: bool = False  # in place of `mean` and `std`
+    tuned_size: ImageSize | None = None  # of the tuned copy, if there is one
 
     @property
     def pixel_rules(self) -> PixelRules:
@@ -55,14 +59,28 @@ class EncoderSpec(Checked):
 
 
 class Encoder(nn.Module):
-    """uint8 N x 3 x size x size images to the backbone's pooled features."""
+    """uint8 N x 3 x size x size images to the backbone's pooled features.
 
+    If there is a `tuned` copy, which sees the images smaller, its features follow the backbone's.
+    """
+
+    spec: EncoderSpec
     mean: Tensor
     std: Tensor
+    shrinking: Tensor
 
-    def __init__(self, spec: EncoderSpec, backbone: nn.Module) -> None:
+    def __init__(
+        self, spec: EncoderSpec, backbone: nn.Module, tuned: "Encoder | None" = None
+    ) -> None:
         super().__init__()
-        self.spec, self.backbone = spec, backbone
+        self.spec = spec.model_copy(update={"tuned_size": tuned and tuned.spec.image_size})
+        self.backbone, self.tuned = backbone, tuned
+        if tuned:
+            # Shrinking as a matrix product is the same in any batch, on any device and in ONNX.
+            lines = torch.eye(spec.image_size)[None, None]
+            size = tuned.spec.image_size, spec.image_size
+            weights = interpolate(lines, size, mode="bicubic", antialias=True)[0, 0]
+            self.register_buffer("shrinking", weights, persistent=False)
         self._fixed_statistics = False
         for name, values in (("mean", spec.mean), ("std", spec.std)):
             self.register_buffer(name, 255 * torch.tensor(values)[:, None, None], persistent=False)
@@ -91,6 +109,8 @@ class Encoder(nn.Module):
                 return other
             patch = other.backbone.patch_embed.patch_size[0]
             size = patch * max(2, round(size / patch))
+            if size == self.spec.image_size:
+                return other
             other.backbone.set_input_size((size, size))
             other = other._with(timm=self.spec.timm | {"img_size": size})
         return other._with(image_size=size, resize=size, customary_resize=None)
@@ -116,7 +136,17 @@ class Encoder(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         features: Tensor = self.backbone(self.normalise(images))
-        return features
+        if self.tuned is None:
+            return features
+        return torch.cat([features, self.tuned(self.shrunk(images))], dim=1)
+
+    def shrunk(self, images: Tensor) -> Tensor:
+        """The images as the tuned copy sees them."""
+        narrow = products(images.float(), self.shrinking)
+        return products(narrow.transpose(2, 3), self.shrinking).transpose(2, 3).clamp(0, 255)
+
+    def untuned(self) -> "Encoder":
+        return Encoder(self.spec, self.backbone) if self.tuned else self
 
     def centre_crop(self, images: Tensor) -> Tensor:
         """The middle of images that were resized to `spec.resize`."""
@@ -146,15 +176,21 @@ class Encoder(nn.Module):
 
     def fingerprint(self) -> bytes:
         """A hash of the weights and the preprocessing."""
-        hashed = hashlib.sha256(self.spec.model_dump_json(exclude={"customary_resize"}).encode())
-        for tensor in self.backbone.state_dict().values():
+        hashed = hashlib.sha256(
+            self.spec.model_dump_json(exclude={"customary_resize", "tuned_size"}).encode()
+        )
+        for tensor in self.state_dict().values():
             hashed.update(raw_bytes(tensor))
         return hashed.digest()
 
     def files(self) -> dict[str, bytes]:
         """The files that `Encoder.load` reads, by name."""
-        weights = tensor_bytes(self.backbone.state_dict())
-        return {WEIGHTS: weights, SPEC: json_bytes(self.spec.model_dump())}
+        own = self.backbone.state_dict()
+        files = {WEIGHTS: tensor_bytes(own), SPEC: json_bytes(self.spec.model_dump())}
+        if self.tuned:
+            tuned = self.tuned.backbone.state_dict()
+            files[TUNED] = tensor_bytes({k: v for k, v in tuned.items() if not v.equal(own[k])})
+        return files
 
     @classmethod
     def load(cls, folder: Path) -> "Encoder":
@@ -163,7 +199,13 @@ class Encoder(nn.Module):
         with reading(folder / SPEC), seeded(0):
             backbone = timm.create_model(**spec.timm)
             backbone.load_state_dict(weights)
-            return cls(spec, backbone)
+            encoder = cls(spec, backbone)
+        if spec.tuned_size is None:
+            return encoder
+        with reading(folder / TUNED):
+            tuned = encoder.resized(spec.tuned_size)
+            tuned.backbone.load_state_dict(weights | read_tensors(folder / TUNED)[0])
+            return cls(spec, backbone, tuned)
 
     @classmethod
     def create(cls, name: str, image_size: int | None = None, **values: Any) -> "Encoder":
@@ -187,3 +229,12 @@ class Encoder(nn.Module):
             return cls(spec, network)
         except (RuntimeError, AssertionError, ValueError) as error:
             raise DN2AError(f"{name} does not work at image_size={size}: {error}") from error
+
+
+def as_planes(values: Tensor, encoder: Encoder) -> Tensor:
+    """An encoder's tokens or feature maps as N x C x H x W."""
+    if values.ndim == 3:  # tokens: the patches come last
+        side = math.isqrt(values.shape[1] - getattr(encoder.backbone, "num_prefix_tokens", 0))
+        return values[:, -side * side :].unflatten(1, (side, side)).permute(0, 3, 1, 2)
+    channels_last = getattr(encoder.backbone, "output_fmt", "") == "NHWC"
+    return values.permute(0, 3, 1, 2) if channels_last else values

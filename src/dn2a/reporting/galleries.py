@@ -63,13 +63,18 @@ def attention(sample: Sample) -> list[Tile]:
     rows, encoder, model = sample.from_sources(8), sample.encoder, sample.model
     images = encoder.centre_crop(sample.pixels(rows, encoder.spec.resize))
 
+    looking, shown = (encoder.tuned, encoder.shrunk(images)) if encoder.tuned else (encoder, images)
+
     def score(features: Tensor) -> Tensor:
-        if model:
-            return model.classifier.as_tensors().logits(features).amax(dim=1)
+        if model:  # of a tuned model, the frozen encoder's features stay as they are
+            frozen = sample.features[rows, : encoder.width - looking.width]
+            return (
+                model.classifier.as_tensors().logits(torch.hstack([frozen, features])).amax(dim=1)
+            )
         return cosine_similarity(features, (features - sample.features.mean(0)).detach())
 
-    heat = torch.from_numpy(colormaps["inferno"](gradcam(encoder, images, score).numpy())[..., :3])
-    blended = (0.45 * images + 0.55 * 255 * heat.permute(0, 3, 1, 2)).to(torch.uint8)
+    heat = torch.from_numpy(colormaps["inferno"](gradcam(looking, shown, score).numpy())[..., :3])
+    blended = (0.45 * shown + 0.55 * 255 * heat.permute(0, 3, 1, 2)).to(torch.uint8)
     pairs = zip(tiles(sample, rows), blended, strict=True)
     return [tile._replace(source=_jpeg(pixels)) for tile, pixels in pairs]
 

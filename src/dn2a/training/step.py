@@ -1,6 +1,5 @@
 """One training step: views, forward, backward and update, with nothing read back to the host."""
 
-import math
 import warnings
 from collections.abc import Callable
 
@@ -13,12 +12,7 @@ from dn2a import distributed
 from dn2a._util.hardware import autocast, pick_dtype
 from dn2a.methods import Batch, Method, Output
 from dn2a.networks.memory import Queue
-
-
-def schedule(progress: Tensor, warmup: float) -> Tensor:
-    """The learning rate's factor: a linear rise over the share `warmup`, times a cosine."""
-    factor = (1 + torch.cos(math.pi * progress)) / 2
-    return factor * (0.01 + progress / warmup).clamp(max=1) if warmup else factor
+from dn2a.networks.schedule import schedule
 
 
 class Step:

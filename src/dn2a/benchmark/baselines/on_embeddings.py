@@ -23,7 +23,7 @@ def unit_regression(features: Floats, labels: Integers, tests: Floats) -> Intege
 
 
 def poisson_learning(features: Floats, labels: Integers, tests: Floats) -> Integers:
-    """Calder et al. (2020). Unseen images stay out of the graph, and take their neighbours' mean."""
+    """Calder et al. (2020). Unseen images are in no graph, and take their neighbours' mean."""
     import graphlearning
 
     z, given = unit(features).astype(float), np.flatnonzero(labels >= 0)

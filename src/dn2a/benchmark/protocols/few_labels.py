@@ -19,6 +19,7 @@ from dn2a.benchmark.baselines import on_embeddings
 from dn2a.benchmark.datasets.layouts import PACS_SIZES, read_pacs
 from dn2a.benchmark.jobs import Job, Plan, Request, Score
 from dn2a.benchmark.probing import DRAWS, Task
+from dn2a.classify.validation import calibration_error
 from dn2a.classify.workspace import Workspace
 from dn2a.data.sampling import draw_each_class, draw_share
 from dn2a.data.table import NO_DOMAIN, codes
@@ -125,14 +126,13 @@ def _promises(model: Model, tests: Floats, truth: Integers) -> dict[str, float]:
     """The estimate, the confidences and "unknown", against the truth; all as shares."""
     classifier, expected, known = model.classifier, model.info["estimate"], truth >= 0
     probabilities = classifier.probabilities(tests[known])
-    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == truth[known]
-    gaps = np.bincount((10 * confidence).astype(int).clip(max=9), confidence - right)
+    right = probabilities.argmax(axis=1) == truth[known]
     unfamiliar = classifier.familiarity(tests) < classifier.familiar_above
     values = {
         "true accuracy": right.mean(),
         **{f"estimate: {key}": expected[key] / 100 for key in ("accuracy", "low", "high")},
         "truth inside the interval": expected["low"] <= 100 * right.mean() <= expected["high"],
-        "calibration error (10 bins)": np.abs(gaps).sum() / len(right),
+        "calibration error (10 bins)": calibration_error(probabilities, truth[known]),
         "known classes called unknown": unfamiliar[known].mean(),
     }
     if not known.all():

@@ -1,0 +1,98 @@
+"""Linear classifiers on plain arrays, their blends, and how well one can do."""
+
+import warnings
+from collections.abc import Iterable
+
+import numpy as np
+
+from dn2a._util.arrays import Floats, Integers, random_rows, sums_by, unit
+from dn2a.classify.classifier import Classifier
+
+_SHRINKAGE = 0.5
+_ROWS_AT_ONCE = 8192
+_MOST_LEFT_OUT = 1500
+
+
+def mean_direction(features: Floats, weights: Floats | None) -> Floats:
+    shares = np.ones(len(features)) if weights is None else weights
+    return (shares / shares.sum()).astype(np.float32) @ unit(features)
+
+
+def centred(features: Floats, centre: Floats | None = None) -> Floats:
+    """Unit rows less `centre`, by default their mean, at unit length again."""
+    x = unit(features)
+    x -= x.mean(axis=0) if centre is None else centre
+    return unit(x)
+
+
+def regression(x: Floats, labels: Integers, classes: int, strength: float) -> Classifier:
+    """A class-balanced logistic regression on the labelled rows; `strength` is scikit-learn's C."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        fitted = LogisticRegression(C=strength, class_weight="balanced", max_iter=300)
+        fitted.fit(x[labels >= 0], labels[labels >= 0])
+    weight, bias = (
+        np.zeros((classes, x.shape[1]), np.float32),
+        np.full(classes, -np.inf, np.float32),
+    )
+    bias[fitted.classes_] = 0
+    scored = fitted.classes_[-len(fitted.coef_) :]  # of two classes, the first scores zero
+    weight[scored], bias[scored] = fitted.coef_, fitted.intercept_
+    return Classifier(weight, bias)
+
+
+def discriminant(x: Floats, labels: Integers, weights: Floats, classes: int) -> Classifier:
+    """Weighted linear discriminant analysis with equal priors.
+
+    It discounts the directions in which a class varies, and domains are among those.
+    """
+    totals, width = np.bincount(labels, weights, classes), x.shape[1]
+    sums, scatter = np.zeros((classes, width)), np.zeros((width, width))
+    for start in range(0, len(x), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        weighted = x[rows] * weights[rows, None]
+        sums += sums_by(labels[rows], weighted, classes)
+        scatter += weighted.T @ x[rows]
+    present, means = totals > 0, sums / totals.clip(min=1e-30)[:, None]
+    within = (scatter - sums.T @ means) / totals.sum()
+    # The floor serves when each class has a single image.
+    variance = within.diagonal().mean().clip(min=1e-2 / width)
+    weight = np.linalg.solve(within + _SHRINKAGE * variance * np.eye(width), means.T).T
+    # A rare class lies far from the overall mean, where a new domain's images seldom reach.
+    # Moving each class halfway (on a log scale) to the average distance evens the contest.
+    distances = (weight * means).sum(axis=1).clip(min=1e-12)
+    scale = (distances[present].mean() / distances) ** 0.25
+    bias = np.where(present, -distances * scale**2 / 2, -np.inf)
+    return Classifier((weight * scale[:, None]).astype(np.float32), bias.astype(np.float32))
+
+
+def blended(parts: Iterable[tuple[Classifier, float]], x: Floats) -> Classifier:
+    """The sum of classifiers of `x`, each scaled so that its scores there spread by its share."""
+    weight, bias, sample = 0, 0, random_rows(x, _ROWS_AT_ONCE, seed=0)
+    for part, share in parts:
+        spread = part.logits(sample)[:, np.isfinite(part.bias)].std(axis=1).mean()
+        scale = np.float32(share) / spread.clip(min=1e-6)
+        weight, bias = weight + scale * part.weight, bias + scale * part.bias
+    return Classifier(weight, bias)
+
+
+def skill(right: Floats, truth: Integers, weights: Floats | None = None) -> float:
+    """Balanced accuracy on a scale where chance is 0 and no mistake is 1."""
+    weights = np.ones(len(truth)) if weights is None else weights
+    totals = np.bincount(truth, weights)
+    recalls = np.bincount(truth, weights * right)[totals > 0] / totals[totals > 0]
+    return float((recalls.sum() - 1) / (len(recalls) - 1)) if len(recalls) > 1 else 0.0
+
+
+def left_out_skill(x: Floats, labels: Integers, groups: Integers) -> float:
+    """A ridge regression's skill on each group of labelled rows when it is left out."""
+    rows = random_rows(np.flatnonzero(labels >= 0), _MOST_LEFT_OUT, seed=0)
+    x, truth, groups = x[rows].astype(float), labels[rows], groups[rows]
+    targets = 1.0 * (truth[:, None] == np.arange(truth.max() + 1))
+    inverse = np.linalg.inv(x @ x.T + 0.5 * np.eye(len(x)))
+    # The exact errors of all those fits follow from this one inverse.
+    errors = np.linalg.solve(inverse * (groups[:, None] == groups), inverse @ targets)
+    return skill((targets - errors).argmax(axis=1) == truth, truth)
