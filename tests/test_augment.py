@@ -1,8 +1,10 @@
 from functools import partial
 
 import numpy as np
+import PIL
 import pytest
 import torch
+from packaging.version import Version
 from PIL import Image, ImageEnhance, ImageOps
 from scipy.ndimage import gaussian_filter
 from sklearn.datasets import load_sample_images
@@ -72,6 +74,12 @@ def errors_against_pillow(augment, images):
     return np.stack(errors)
 
 
+ROUNDING_PILLOW = pytest.mark.skipif(
+    Version(PIL.__version__) < Version("13.1"), reason="the reference truncates before 13.1"
+)
+
+
+@ROUNDING_PILLOW
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_each_operation_matches_pillow(name):
     errors = errors_against_pillow(StrongAugment(SIZE, operations=[name]), pictures(40))
@@ -82,6 +90,7 @@ def test_each_operation_matches_pillow(name):
         assert errors.mean() < 0.02
 
 
+@ROUNDING_PILLOW
 def test_five_operations_match_pillow_applied_in_turn():
     errors = errors_against_pillow(StrongAugment(SIZE), pictures(200))
     assert (errors > 1).mean() < 0.005

@@ -5,6 +5,7 @@ import onnxruntime
 import pytest
 import torch
 from PIL import Image, ImageDraw
+from test_backbones import specialist
 from test_classifiers import examples_of, world
 
 import dn2a
@@ -78,6 +79,12 @@ def test_other_kinds_of_encoder_are_tuned_too(tree, encoder, tmp_path):
     differing = [name for name in own if not own[name].equal(changed[name])]
     assert differing
     assert all(own[name].ndim == 1 and "running" not in name for name in differing)
+
+
+def test_a_published_transformer_of_any_size_is_tuned_on_whole_patches(tree, tmp_path):
+    specialist(tmp_path, dynamic_img_size=True, depth=1)
+    model = fit_tuned(tree, steps=2, size=160, encoder=f"local-dir:{tmp_path}", label_fraction=0.2)
+    assert model.encoder.tuned.spec.image_size == 128
 
 
 def test_tuning_learns_what_the_frozen_encoder_misses(tree):

@@ -150,7 +150,8 @@ def test_a_recipe_file_builds_on_a_base(tmp_path):
 def test_a_whole_run_and_fit_on_a_gpu(tree, tmp_path, monkeypatch):
     monkeypatch.setenv("DN2A_DEVICE", "cuda")
     run = pretrain(tree, tmp_path / "run", epochs=8, holdout="sand")
-    for classifier in ("propagate", "finetune"):
+    monkeypatch.setattr("dn2a.classify.auto._FAIR", 2)  # so that it tunes
+    for classifier in ("auto", "propagate", "finetune"):
         model = dn2a.fit(
             tree, tmp_path / classifier, encoder=run, classifier=classifier, holdout="sand"
         )

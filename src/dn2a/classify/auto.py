@@ -88,7 +88,7 @@ def joined(examples: Examples, fitted: Fitted, frozen: Assessment, tuned: Tuned)
     calibrated_on = fitted.calibrated_on
     if len(tuned.judged):
         hidden = np.isin(examples.groups, examples.groups[tuned.judged])
-        unaware = propagate(examples.without(images=hidden & False, labels=hidden))
+        unaware = propagate(examples.without(images=np.zeros_like(hidden), labels=hidden))
         logits = (
             share * unaware.scores(examples.features[tuned.judged]) + (1 - share) * tuned.scores
         )

@@ -60,7 +60,7 @@ class Backbone:
         too_large = self._is_registered and own > _LARGEST_OWN_SIZE
         self.size: int = settings.image_size or (_USUAL_SIZE if too_large else own)
         self.arguments["num_classes"] = 0
-        if self.config.fixed_input_size or "img_size" in self.arguments:
+        if self.config.fixed_input_size or self.arguments.keys() & {"img_size", "dynamic_img_size"}:
             self.arguments["img_size"] = self.size
         if settings.init_values:
             self.arguments["init_values"] = settings.init_values

@@ -26,6 +26,7 @@ from dn2a.settings import Checked, EncoderSettings, ImageSize
 
 WEIGHTS, SPEC, TUNED = "encoder.safetensors", "encoder.json", "tuned.safetensors"
 DEFAULT_ENCODER = "vit_small_patch14_dinov2.lvd142m"
+USUAL_STRIDE = 32
 
 
 class EncoderSpec(Checked):
@@ -95,25 +96,28 @@ class Encoder(nn.Module):
         if type(self.backbone) is not VisionTransformer:
             return False
         weights = self.backbone.state_dict()
-        self.backbone = timm.create_model(
-            **self.spec.timm, dynamic_img_size=True, dynamic_img_pad=True
-        )
+        dynamic = {"dynamic_img_size": True, "dynamic_img_pad": True}
+        self.backbone = timm.create_model(**self.spec.timm | dynamic)
         self.backbone.load_state_dict(weights)
         return True
 
     def resized(self, size: int) -> "Encoder":
-        """A copy for images of another size, or of its own where the backbone has but one."""
-        other = copy.deepcopy(self)
-        if "img_size" in self.spec.timm:
-            if type(other.backbone) is not VisionTransformer:
-                return other
-            patch = other.backbone.patch_embed.patch_size[0]
-            size = patch * max(2, round(size / patch))
-            if size == self.spec.image_size:
-                return other
-            other.backbone.set_input_size((size, size))
+        """A copy for images of about that size, or of its own where the backbone has but one."""
+        other, is_fixed = copy.deepcopy(self), "img_size" in self.spec.timm
+        if size == self.spec.image_size or (is_fixed and not self.patch_size):
+            return other
+        step = self.patch_size or USUAL_STRIDE
+        size = step * max(2, round(size / step))
+        if is_fixed:
+            other.backbone.set_input_size((size, size))  # type: ignore[operator]
             other = other._with(timm=self.spec.timm | {"img_size": size})
         return other._with(image_size=size, resize=size, customary_resize=None)
+
+    @property
+    def patch_size(self) -> int:
+        """Of a plain vision transformer, and otherwise 0."""
+        is_plain = type(self.backbone) is VisionTransformer
+        return self.backbone.patch_embed.patch_size[0] if is_plain else 0  # type: ignore[index, union-attr, return-value]
 
     def freeze(self, share: float, batch_norm: bool) -> None:
         """Keep the first `share` of the weight tensors as they are, and BatchNorm's statistics."""

@@ -5,12 +5,11 @@ from typing import Any
 
 import torch
 from timm.layers import PatchDropout
-from timm.models import VisionTransformer
 from torch import Tensor
 from torch.func import functional_call
 
 from dn2a._util.hardware import pick_dtype, use_fastest_attention
-from dn2a.networks.encoder import Encoder
+from dn2a.networks.encoder import USUAL_STRIDE, Encoder
 
 _MOST_PATCHES = 60
 
@@ -34,14 +33,13 @@ class Tunable:
         }
         self._backbone.to(self._dtype)
         use_fastest_attention(self._backbone, device, self._dtype)
-        self._patch = 0
-        if type(self._backbone) is VisionTransformer:
-            self._patch = self._backbone.patch_embed.patch_size[0]
+        self._patch = encoder.patch_size
+        if self._patch:
             self._backbone.patch_drop = PatchDropout(0, self._backbone.num_prefix_tokens)
 
     def size(self, scale: float) -> int:
         """The nearest to that share of its own size that the network takes."""
-        own, step = self._result.spec.image_size, self._patch or 1
+        own, step = self._result.spec.image_size, self._patch or USUAL_STRIDE
         # Small images have no detail to spare.
         return step * round(scale * own / step) if self._any_size and own >= 96 else own
 
