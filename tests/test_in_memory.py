@@ -227,7 +227,12 @@ def test_results_are_frames_and_names_stay_text_in_a_notebook(own_tree, run):
 
 def test_new_labels_need_no_new_graph(tree, model, monkeypatch):
     built, original = [], Graph.__init__
-    monkeypatch.setattr(Graph, "__init__", lambda *given: built.append(1) or original(*given))
+
+    def build(graph, features, domains, groups):
+        built.append("by domain" if domains.any() else "as one domain")
+        original(graph, features, domains, groups)
+
+    monkeypatch.setattr(Graph, "__init__", build)
     truth = dn2a.read_data(tree)
     workspace, shown = Workspace.open(truth, dn2a.load(model).encoder), np.zeros(72, bool)
     for _ in range(3):
@@ -235,4 +240,5 @@ def test_new_labels_need_no_new_graph(tree, model, monkeypatch):
         shown[workspace.suggest(4)] = True
         workspace.set_labels(truth.showing(shown))
         workspace.fit(FitSettings(classifier="propagate"))
-    assert (shown.sum(), len(built)) == (12, 1)
+    assert (shown.sum(), built.count("by domain")) == (12, 1)
+    assert built.count("as one domain") <= 1

@@ -84,6 +84,9 @@ def test_a_model_as_the_encoder_passes_on_what_it_saw(tree, tmp_path):
     seen = [dn2a.evaluate(third, tree, domain=name)["also_in_training"] for name in DOMAINS]
     assert seen == [24, 24, 0]
     assert not third.info["encoder_saw_sources"]
+    assert third.encoder.tuned is not None
+    kept = dn2a.fit(tree, encoder=third, classifier="linear", holdout=["ink", "sand"])
+    assert kept.info["encoder_saw_sources"]
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])

@@ -86,8 +86,9 @@ def fit_model(workspace: Workspace, start: NamedEncoder, settings: FitSettings) 
     encoder, (classifier, estimate, calibrated_on, choice) = workspace.fit(settings)
     rows = workspace.table.splits == "train"
     training, digests = workspace.table[rows], workspace.images.digests
-    saw_sources = bool(np.isin(digests, start.seen.digests[start.seen.by_encoder]).any())
-    changed = np.full(len(training), encoder is not workspace.encoder)
+    by_encoder = start.seen.by_encoder | (workspace.encoder.tuned is not None)
+    saw_sources = bool(np.isin(digests, start.seen.digests[by_encoder]).any())
+    changed = np.full(len(training), encoder.backbone is not workspace.encoder.backbone)
     seen = Seen(digests[rows], codes(training.labels), changed).after(start.seen)
     info = {
         "classes": training.classes,

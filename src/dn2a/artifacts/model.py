@@ -46,7 +46,10 @@ class Prediction(NamedTuple):
 
 
 class Seen(NamedTuple):
-    """The images that shaped a model: digests, classes or -1, and which shaped its encoder."""
+    """The images that shaped a model: digests, classes or -1, and which shaped its encoder.
+
+    A tuned copy does not count as the encoder, since further training starts without it.
+    """
 
     digests: Integers
     labels: Integers
