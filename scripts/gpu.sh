@@ -19,7 +19,7 @@ export PYTHONPATH="$root/src${PYTHONPATH:+:$PYTHONPATH}"
 "$python" -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch finds no GPU")'
 mkdir -p "$out"
 if [ ! -e "$out/tests-passed" ]; then
-    "$python" -m pytest -q -m gpu "$root/tests"
+    "$python" -m pytest -q -n 0 -m gpu "$root/tests"
     touch "$out/tests-passed"
 fi
 if [ ! -e "$out/speed.json" ]; then

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 import torch
@@ -41,6 +43,11 @@ def pretrain(data, out, *, epochs=2, settings=(), **options):
 
 def weights(run):
     return (run.folder / "encoder.safetensors").read_bytes()
+
+
+def pytest_configure():
+    """Tests run side by side, and threads that wait for a busy core are ten times slower."""
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 def pytest_runtest_setup(item):

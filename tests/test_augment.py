@@ -187,6 +187,15 @@ def test_blur_matches_scipy():
         np.testing.assert_allclose(ours, expected, atol=1e-2)
 
 
+@pytest.fixture
+def two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.mark.usefixtures("two_threads")
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 def test_a_batch_divided_among_threads_equals_its_images_one_by_one(mode):
     augment, images, threads = StrongAugment(224), pictures(24), torch.get_num_threads()

@@ -41,7 +41,9 @@ assert not changed, changed
 """
 
 
-def test_nothing_is_printed_and_no_state_changes(tree, tmp_path):
+def test_nothing_is_printed_and_no_state_changes(tree, tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")  # so that a limit left behind would show
+    monkeypatch.setenv("OMP_WAIT_POLICY", "passive")
     command = [sys.executable, "-c", PROGRAM, tree, tmp_path]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
