@@ -109,6 +109,12 @@ class Graph:
         diffused = diffuse(self.adjacency(), condensed(self.z, _COMPONENTS), keep=0.9, steps=30)
         return centre_domains(diffused[self.node], 0 * self._domains)
 
+    @cached_property
+    def coordinates(self) -> Array:
+        """Unit vectors of each image's own main components and its place, for quick fits."""
+        parts = [condensed(self.z, 2 * _COMPONENTS), self.places]
+        return unit(library(self.z).concatenate(parts, 1))
+
     def adjacency(self, usable: Mask | None = None) -> csr_array:
         """The edges among the usable images, by default all, normalised by degree."""
         edges = self.edges.copy()
