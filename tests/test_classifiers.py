@@ -242,7 +242,6 @@ def test_an_unseen_class_is_unfamiliar():
 def test_choice_covers_the_classes_and_avoids_labelled_ones():
     x, y, d = world(noise=0.15)
     rows = np.arange(len(y))
-    assert sorted(y[most_useful(Graph(x, d, rows), rows < 0, CLASSES)].tolist()) == list(
-        range(CLASSES)
-    )
-    assert sorted(y[most_useful(Graph(x, d, rows), rows < 3, 2)].tolist()) == [3, 4]
+    for known in (0, 3):
+        examples = examples_of(x, np.where(rows < known, y, -1), d)
+        assert sorted(y[most_useful(examples, CLASSES - known)]) == list(range(known, CLASSES))

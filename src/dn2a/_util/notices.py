@@ -10,6 +10,9 @@ from typing import Any
 
 _logger = logging.getLogger("dn2a")
 _console: ContextVar[Any] = ContextVar("console", default=None)
+_is_silenced = ContextVar("is_silenced", default=False)
+Listener = Callable[[str, int, int], None]  # a task's title, what is done, and its total
+_listener: ContextVar[Listener] = ContextVar("listener", default=lambda title, done, total: None)
 
 
 def printable(text: object) -> str:
@@ -40,7 +43,7 @@ def verbose() -> Iterator[None]:
 
 def notice(message: str, level: int = logging.INFO) -> None:
     """Tell the user something, once however many processes run."""
-    if is_first_process():
+    if is_first_process() and not _is_silenced.get():
         if console := _console.get():
             console.print(printable(message))
         else:
@@ -50,6 +53,16 @@ def notice(message: str, level: int = logging.INFO) -> None:
 def warn(message: str) -> None:
     """A notice of something that may make a result other than the user expects."""
     notice(message, logging.WARNING)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Drop our own notices, for work that repeats what has given them already."""
+    token = _is_silenced.set(True)
+    try:
+        yield
+    finally:
+        _is_silenced.reset(token)
 
 
 @contextmanager
@@ -73,8 +86,33 @@ def duration(seconds: float) -> str:
 
 
 @contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    """Within this block, `listener` hears of all progress too."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+@contextmanager
 def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Show a bar with the time left; yields the function that advances it."""
+    listener = _listener.get()
+
+    def advance(amount: int) -> None:
+        nonlocal done
+        done = min(done + amount, total)
+        advance_bar(amount)
+        listener(title, done, total)
+
+    with _bar(title, total, done) as advance_bar:
+        listener(title, done, total)
+        yield advance
+
+
+@contextmanager
+def _bar(title: str, total: int, done: int) -> Iterator[Callable[[int], None]]:
     console = _console.get()
     if not (console and is_first_process() and (console.is_terminal or console.is_jupyter)):
         yield lambda amount: None

@@ -12,6 +12,7 @@ from dn2a.classify.propagate import holds_few_classes
 from dn2a.classify.validation import best_temperature
 
 _PENALTY = 0.5
+_COUNTED_ALIKE, _FEWEST_TO_TELL = 3, 12  # labels
 _CALIBRATED_ON = 300
 _WARMEST = 0.5  # of temperatures; flatter scores would no longer order the images
 _ROWS_AT_ONCE = 4096
@@ -26,9 +27,17 @@ class Proposals(NamedTuple):
 
 
 def graph_for(examples: Examples) -> Graph:
-    """The graph that `propagate` would use."""
-    has_pairs = len(examples.labelled[1]) > 1
-    return examples.graph(not (has_pairs and holds_few_classes(examples)))
+    """The graph of centred domains, unless the labels show that a domain holds few classes."""
+    rows = np.flatnonzero(examples.training & (examples.labels >= 0))
+    cells = examples.domains[rows] * examples.class_count + examples.labels[rows]
+    rows, cells = rows[cells.argsort(stable=True)], np.sort(cells)
+    # A grid of one domain's images, confirmed at once, is no sign that it holds nothing else.
+    surplus = np.zeros(len(examples.labels), bool)
+    surplus[rows] = np.arange(len(rows)) - np.searchsorted(cells, cells) >= _COUNTED_ALIKE
+    few = examples.without(images=np.zeros_like(surplus), labels=surplus)
+    return examples.graph(
+        not (len(rows) - surplus.sum() >= _FEWEST_TO_TELL and holds_few_classes(few))
+    )
 
 
 class QuickFit:

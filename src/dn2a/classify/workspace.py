@@ -74,14 +74,14 @@ class Workspace:
         classes = classes_to_fit(self.table)
         return self._unlabelled.with_labels(codes(self.table.labels, classes), len(classes))
 
-    def suggest(self, count: int, seed: int = 0) -> Integers:
-        """The rows most worth labelling next, best first."""
-        rows = np.flatnonzero(self._unlabelled.training)
-        labelled = self.table.labelled[rows]
-        if labelled.all():
+    def suggest(self, count: int, seed: int = 0, seen: Mask | None = None) -> Integers:
+        """The rows most worth labelling next, best first, apart from those `seen` already."""
+        classes = self.table.classes
+        examples = self._unlabelled.with_labels(codes(self.table.labels, classes), len(classes))
+        if self.table.labelled[examples.training].all():
             notice("Every image has a label already; choosing as if none had.")
-            labelled = ~labelled
-        return rows[most_useful(self._unlabelled.graph(True), labelled, count, seed)]
+            examples = self._unlabelled
+        return most_useful(examples, count, seed, seen)
 
     def nearest_by_domain(self, query: Floats, count: int) -> dict[str, Ranked]:
         """For one embedding, the `count` rows of each domain that are nearest by cosine."""

@@ -45,8 +45,8 @@ def benchmark(
     name: Annotated[
         str,
         Argument(
-            help="real-domains, few-labels, pacs, domainnet, domainnet-category-shift, open-set, "
-            "few-shot or ablation."
+            help="real-domains, picks, few-labels, pacs, domainnet, domainnet-category-shift, "
+            "open-set, few-shot or ablation."
         ),
     ],
     data: Annotated[str, Option(metavar="DIR", help="The data set's folder.")],

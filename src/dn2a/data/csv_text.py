@@ -33,13 +33,17 @@ Records = Iterator[tuple[int, list[str]]]
 def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
     """A table whose text cells stay text in a spreadsheet."""
     written = io.StringIO()
-    csv.writer(written).writerows([header, *([_guarded(cell) for cell in row] for row in rows)])
-    text = encodable(written.getvalue())
+    csv.writer(written).writerows([header, *([guarded(cell) for cell in row] for row in rows)])
+    return text_bytes(written.getvalue())
+
+
+def text_bytes(text: str) -> bytes:
+    text = encodable(text)
     # Excel needs the byte-order mark to see UTF-8. Scripts trip on it, so ASCII goes without.
     return text.encode("ascii" if text.isascii() else "utf-8-sig", "replace")
 
 
-def _guarded(cell: Any) -> Any:
+def guarded(cell: Any) -> Any:
     risky = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
     return f"'{cell}" if risky else cell
 

@@ -169,7 +169,7 @@ def _with_domains(parts: list[tuple[Path, list[Row]]]) -> list[Row]:
     return [row._replace(domain=row.domain or implied.get(row.number, "")) for row in rows]
 
 
-def _place_finder(rows: list[Row]) -> Callable[[ImageSource], int | None]:
+def place_finder(rows: list[Row]) -> Callable[[ImageSource], int | None]:
     """Finds an image's row. Links are followed last: that is slow, and two may share a file."""
     real_folder = cache(os.path.realpath)
 
@@ -208,7 +208,7 @@ def _with_labels(rows: list[Row], labels: Any, columns: Renamed, spare: Renamed)
         raise DN2AError(f"no such manifest: {labels}")
     else:
         raise DN2AError("labels must be manifests, frames, or a mapping from path or row to class")
-    rows, changed, place_of = list(rows), 0, _place_finder(rows)
+    rows, changed, place_of = list(rows), 0, place_finder(rows)
     places = []
     for row in added:
         if (place := place_of(row.image)) is None:

@@ -73,14 +73,7 @@ def plan(request: Request) -> Plan:
     # Fine-tuning is given the time that `auto` took, so that runs first.
     rows = [row for row in _ROWS if row in rows or (row == "auto" and "fine-tuning" in rows)]
 
-    sets = _data_sets(Path(request.data))
-    pairs = [(name, domain) for name, data in sets.items() for domain in _targets(data)]
-    chosen = request.chosen_targets([*sets, *map("/".join, pairs)])
-    folds = [
-        _Fold(name, sets[name], domain, encoder, settings)
-        for name, domain in pairs
-        if name in chosen or f"{name}/{domain}" in chosen
-    ]
+    folds = chosen_folds(request, encoder, settings)
     # A whole draw comes first, so that an interrupted benchmark has one.
     cases = product(range(options.draws * request.seeds), folds, options.labels, rows)
     jobs = [
@@ -95,6 +88,17 @@ def plan(request: Request) -> Plan:
         "auto-labels-only is auto without the unlabelled images."
     )
     return Plan(jobs, [note], summed_up=_by_data_set)
+
+
+def chosen_folds(request: Request, encoder: str, settings: FitSettings) -> list[_Fold]:
+    sets = _data_sets(Path(request.data))
+    pairs = [(name, domain) for name, data in sets.items() for domain in _targets(data)]
+    chosen = request.chosen_targets([*sets, *map("/".join, pairs)])
+    return [
+        _Fold(name, sets[name], domain, encoder, settings)
+        for name, domain in pairs
+        if name in chosen or f"{name}/{domain}" in chosen
+    ]
 
 
 def _targets(data: Table) -> list[str]:
@@ -196,7 +200,7 @@ def _by_data_set(scores: list[Score]) -> list[Score]:
     """For each number of labels, a column a data set: the mean over its domains."""
     cells: dict[tuple[str, str, str, str], list[Score]] = {}
     for score in scores:
-        if score.measure.endswith("a class"):
+        if score.measure.endswith(("a class", " labels")):
             name, _, labels = score.measure.rpartition(", ")
             cells.setdefault((labels, score.row, name, score.repeat), []).append(score)
     return [
