@@ -32,12 +32,14 @@ if TYPE_CHECKING:
     from dn2a.classify.estimator import DN2AClassifier as DN2AClassifier
     from dn2a.data.reading import read_data as read_data
     from dn2a.errors import DN2AError as DN2AError
+    from dn2a.labelling.command import label as label
     from dn2a.losses import DN2ALoss as DN2ALoss
     from dn2a.neighbors import dual_neighbors as dual_neighbors
 
 _VERBS = "diagnose embed evaluate export fit inspect predict pretrain preview report search suggest"
 _MODULES = {
     **{verb: f"api.{verb}" for verb in _VERBS.split()},
+    "label": "labelling.command",
     "demo": "benchmark.demo",
     "download": "benchmark.datasets.download",
     "DN2AClassifier": "classify.estimator",

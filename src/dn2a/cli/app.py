@@ -6,10 +6,10 @@ from typer import Exit, Option, Typer
 from typer.core import TyperGroup
 
 import dn2a
-from dn2a.cli import classifying, research, utilities
+from dn2a.cli import classifying, labelling, research, utilities
 
 _GROUPS: dict[str, tuple[Any, ...]] = {
-    "From images to a classifier": classifying.COMMANDS,
+    "From images to a classifier": (labelling.label, *classifying.COMMANDS),
     "Research": research.COMMANDS,
     "Utilities": utilities.COMMANDS,
 }
