@@ -10,6 +10,8 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from dn2a._util.notices import verbose as verbose
+    from dn2a.api.adapt import adapt as adapt
+    from dn2a.api.check import check as check
     from dn2a.api.diagnose import diagnose as diagnose
     from dn2a.api.embed import embed as embed
     from dn2a.api.evaluate import evaluate as evaluate
@@ -36,7 +38,8 @@ if TYPE_CHECKING:
     from dn2a.losses import DN2ALoss as DN2ALoss
     from dn2a.neighbors import dual_neighbors as dual_neighbors
 
-_VERBS = "diagnose embed evaluate export fit inspect predict pretrain preview report search suggest"
+_VERBS = """adapt check diagnose embed evaluate export fit inspect predict pretrain preview report
+search suggest"""
 _MODULES = {
     **{verb: f"api.{verb}" for verb in _VERBS.split()},
     "label": "labelling.command",

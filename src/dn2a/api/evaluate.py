@@ -33,7 +33,7 @@ def evaluate(
         domain: the domains to test on, by default all.
         split: `train`, `val`, `test` or `all`. By default a domain's test split if it has one,
             and otherwise all its images.
-        adapt: centre on each tested domain. That uses its images, so it is adaptation.
+        adapt: adapt to each tested domain, without its labels. That uses its images, so it is adaptation.
     """
     given, model = _select(read_data(data), as_names(domain), split), load(model)
     given = replace(
@@ -41,9 +41,11 @@ def evaluate(
     )
     workspace = Workspace.open(given, model.encoder)
     tested, features = workspace.table, workspace.features
+    answers = model.classifier.predict(features)
     for name in set(tested.domains) if adapt else ():
-        features[tested.domains == name] = model.adapted(features[tested.domains == name])
-    right = model.classifier.predict(features) == codes(tested.labels, model.classes)
+        own = tested.domains == name
+        answers[own] = model.classifier_adapted_to(features[own]).predict(features[own])
+    right = answers == codes(tested.labels, model.classes)
 
     if strangers := sorted(set(tested.labels) - set(model.classes)):
         if len(strangers) == len(tested.classes):

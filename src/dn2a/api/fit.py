@@ -11,7 +11,8 @@ import numpy as np
 from dn2a._util.files import PathLike
 from dn2a.api.options import Names, as_names, overrides
 from dn2a.artifacts.encoders import EncoderName, NamedEncoder, open_encoder
-from dn2a.artifacts.model import Model, Seen, claiming_model
+from dn2a.artifacts.model import Model, claiming_model
+from dn2a.artifacts.seen import Seen
 from dn2a.classify.workspace import Workspace, classes_to_fit
 from dn2a.data.groups import with_own_groups
 from dn2a.data.reading import Data, Labels, read_data
@@ -83,15 +84,19 @@ def usable_images(data: Table, settings: FitSettings) -> Table:
 
 def fit_model(workspace: Workspace, start: NamedEncoder, settings: FitSettings) -> Model:
     """`fit`, on images that `start` has embedded."""
-    encoder, (classifier, estimate, calibrated_on, choice) = workspace.fit(settings)
+    encoder, fitted = workspace.fit(settings)
     rows = workspace.table.splits == "train"
     training, digests = workspace.table[rows], workspace.images.digests
     by_encoder = start.seen.by_encoder | (workspace.encoder.tuned is not None)
     saw_sources = bool(np.isin(digests, start.seen.digests[by_encoder]).any())
     changed = np.full(len(training), encoder.backbone is not workspace.encoder.backbone)
-    seen = Seen(digests[rows], codes(training.labels), changed).after(start.seen)
+    seen = Seen(digests[rows], codes(training.labels), changed, fitted.left_out[rows])
+    classes, (doubted, likelier) = training.classes, fitted.suspects
+    suspects = zip(
+        workspace.table.paths[doubted], workspace.table.labels[doubted], likelier, strict=True
+    )
     info = {
-        "classes": training.classes,
+        "classes": classes,
         "image_size": encoder.spec.image_size,
         "encoder": start.name,
         "encoder_saw_sources": saw_sources,
@@ -100,7 +105,14 @@ def fit_model(workspace: Workspace, start: NamedEncoder, settings: FitSettings) 
         "data": training.origin,
         "sources": counts(training.domains),
         "labels": counts(training.labels),
-        "estimate": estimate | {"optimistic": saw_sources},
-        "calibrated_on": calibrated_on,
-    } | ({"choice": choice} if choice else {})
-    return Model(encoder, classifier, seen, info)
+        "predicted": dict(
+            zip(classes, np.round(fitted.shares * len(training)).astype(int).tolist(), strict=True)
+        ),
+        "estimate": fitted.estimate | {"optimistic": saw_sources},
+        "calibrated_on": fitted.calibrated_on,
+        "suspects": [
+            {"image": image, "label": label, "likelier": classes[other]}
+            for image, label, other in suspects
+        ],
+    } | ({"choice": fitted.choice} if fitted.choice else {})
+    return Model(encoder, fitted.classifier, seen.after(start.seen), info)

@@ -7,8 +7,9 @@ import numpy as np
 
 from dn2a._util.files import PathLike
 from dn2a._util.notices import warn
-from dn2a.artifacts.model import MODEL, Model, Seen, load
+from dn2a.artifacts.model import MODEL, Model, load
 from dn2a.artifacts.run import Run, is_run
+from dn2a.artifacts.seen import Seen
 from dn2a.errors import DN2AError
 from dn2a.networks.encoder import DEFAULT_ENCODER, Encoder
 from dn2a.settings import EncoderSettings

@@ -12,26 +12,30 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from dn2a._util.arrays import Floats, Integers, Mask
+from dn2a._util.arrays import Floats
 from dn2a._util.file_sets import replace_set, restore_set, whole_set
 from dn2a._util.files import PathLike, check_ours, claiming, json_bytes, read_json, reading
 from dn2a._util.notices import warn
 from dn2a._util.outputs import refuse_inputs
 from dn2a._util.results import Listing, Tabular, columns_of, html_table
 from dn2a._util.tensor_files import read_tensors, tensor_bytes
+from dn2a.artifacts.model_summary import summary
 from dn2a.artifacts.run import is_run
+from dn2a.artifacts.seen import Seen
+from dn2a.classify.adaptation import adapted
+from dn2a.classify.advice import warning_for
 from dn2a.classify.classifier import Classifier
 from dn2a.data.frames import Renamed
 from dn2a.data.image_set import ImageSet
 from dn2a.data.names import UNKNOWN, UNREADABLE, as_class
 from dn2a.data.reading import Images, list_images
-from dn2a.errors import DN2AError, some
+from dn2a.errors import DN2AError
 from dn2a.features.embedder import Embedder
 from dn2a.networks.encoder import SPEC, TUNED, WEIGHTS, Encoder
 
 MODEL, _CLASSIFIER, _SEEN = "model.json", "classifier.safetensors", "seen.safetensors"
 _FILES = (_CLASSIFIER, _SEEN, WEIGHTS, SPEC, TUNED, MODEL)
-_CLASSES_SHOWN = 200
+_GOOD_ACCURACY = 90
 
 
 class Prediction(NamedTuple):
@@ -43,27 +47,6 @@ class Prediction(NamedTuple):
     path: str
     label: str
     confidence: float | None
-
-
-class Seen(NamedTuple):
-    """The images that shaped a model: digests, classes or -1, and which shaped its encoder.
-
-    A tuned copy does not count as the encoder, since further training starts without it.
-    """
-
-    digests: Integers
-    labels: Integers
-    by_encoder: Mask
-
-    @classmethod
-    def unlabelled(cls, digests: Integers, by_encoder: bool) -> "Seen":
-        return cls(digests, np.full(len(digests), -1), np.full(len(digests), by_encoder))
-
-    def after(self, earlier: "Seen") -> "Seen":
-        """These images, and those that shaped what training started from."""
-        new = ~np.isin(earlier.digests, self.digests)
-        digests, labels, own = (np.append(a, b[new]) for a, b in zip(self, earlier, strict=True))
-        return Seen(digests, labels, own | np.isin(digests, earlier.digests[earlier.by_encoder]))
 
 
 @dataclass(eq=False)
@@ -91,19 +74,17 @@ class Model(Tabular):
 
     def summary(self) -> list[str]:
         """What was fitted, and what to expect of it, as sentences."""
-        info = self.info
-        counted = [f"{name} ({count:,})" for name, count in info["labels"].items()]
-        if len(counted) > _CLASSES_SHOWN:  # a slip is among the rarest
-            counted = [
-                text for _, text in sorted(zip(info["labels"].values(), counted, strict=True))
-            ]
-        return [
-            f"Fitted {info['classifier']} on {info['encoder']}: {len(self.classes):,} classes, "
-            f"{sum(info['labels'].values()):,} labels, {sum(info['sources'].values()):,} images.",
-            f"Classes, with their labels: {some(counted, _CLASSES_SHOWN)}.",
-            *([info["choice"]] if "choice" in info else []),
-            in_words(info["estimate"]),
-        ]
+        return summary(self.info)
+
+    @property
+    def source_classes(self) -> dict[str, int]:
+        """How many training images it gives each class. Format 1 knows only the labels' counts."""
+        return dict(self.info.get("predicted", self.info["labels"]))
+
+    @property
+    def accuracy_in_sources(self) -> float:
+        """As a share. Where `fit` could not tell, that of a good model."""
+        return self.info["estimate"].get("known", _GOOD_ACCURACY) / 100
 
     @cached_property
     def _embedder(self) -> Embedder:
@@ -144,8 +125,8 @@ class Model(Tabular):
 
         Args:
             unknown: answer "unknown" for an image that is unlike every class.
-            adapt: centre on these images, which must be many and of one domain. A prediction then
-                depends on the other images.
+            adapt: first adapt to these images, which must be many and of one domain. A prediction
+                then depends on the other images.
         """
         if unknown and self.info["calibrated_on"] == "nothing":
             raise DN2AError(
@@ -154,26 +135,25 @@ class Model(Tabular):
             )
         read, features = self._embedded(images, devices, columns)
         read.report_unreadable(limit=1)
-        features = self.adapted(features) if adapt else features
-        probabilities = self.classifier.probabilities(features)
+        classifier = self.classifier_adapted_to(features) if adapt else self.classifier
+        if doubt := warning_for(self.classifier, features, self.accuracy_in_sources, self.classes):
+            warn(doubt)
+        probabilities = classifier.probabilities(features)
         own_answers = {UNKNOWN: unknown, UNREADABLE: not read.readable.all()}
         classes = [as_class(c) if own_answers.get(c.casefold()) else c for c in self.classes]
         for name in set(classes) - set(self.classes):  # in a model of version 0.1.0
             warn(f"One of the model's classes is called {name!r} here, to tell it from our answer.")
         answers = np.array(classes, dtype=object)[probabilities.argmax(axis=1)]
         if unknown:
-            answers[self.classifier.familiarity(features) < self.classifier.familiar_above] = (
-                UNKNOWN
-            )
+            answers[self.classifier.is_strange(features)] = UNKNOWN
         labels, confidences = np.full(len(read), UNREADABLE, object), np.full(len(read), None)
         labels[read.readable], confidences[read.readable] = answers, probabilities.max(axis=1)
         rows = Listing(map(Prediction, map(str, read.sources), labels, confidences))
         return rows.shown_as(columns_of(Prediction._fields, rows))
 
-    def adapted(self, features: Floats) -> Floats:
-        if len(features) < (needed := max(20, 2 * len(self.classes))):
-            raise DN2AError(f"--adapt needs at least {needed} images, from a mix of classes")
-        return self.classifier.adapted(features)
+    def classifier_adapted_to(self, features: Floats) -> Classifier:
+        rows = np.arange(len(features))
+        return adapted(self.classifier, features, np.full_like(rows, -1), rows)[0]
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write the model's folder, which `dn2a.load` opens."""
@@ -241,19 +221,5 @@ def load(folder: PathLike | Model) -> Model:
             changed = info["encoder_saw_sources"] or info["classifier"] == "finetune"
             places = np.arange(len(seen["digests"]))
             seen["by_encoder"] = changed | (places >= sum(info["sources"].values()))
+        seen.setdefault("left_out", np.full(len(seen["digests"]), -1))
         return Model(encoder, Classifier(**arrays), Seen(**seen), info)
-
-
-def in_words(expected: dict[str, Any]) -> str:
-    """The estimate that `fit` saved, as a sentence."""
-    if "reason" in expected:
-        return f"No estimate for a new domain: {expected['reason']}."
-    caveat = (
-        " The encoder was trained on these sources, so this is optimistic." * expected["optimistic"]
-    )
-    caveat += " That is before tuning, which usually adds to it." * ("before_tuning" in expected)
-    return (
-        f"Expect about {expected['accuracy']:.0f}% accuracy in a new domain (80% interval: "
-        f"{expected['low']:.0f} to {expected['high']:.0f}%), from leaving out each of "
-        f"{len(expected['sources'])} sources in turn.{caveat}"
-    )

@@ -9,10 +9,9 @@ from dn2a._util.arrays import Floats, Integers
 from dn2a.augment.domain_shift import Invariances
 from dn2a.classify.classifier import Classifier
 from dn2a.classify.examples import Examples
-from dn2a.classify.fitting import Fitted
-from dn2a.classify.linear import centred, discriminant, skill
+from dn2a.classify.linear import centred, right_by_others, skill
 from dn2a.classify.propagate import Guesses, holds_few_classes, propagate, spread_labels
-from dn2a.classify.validation import best_temperature
+from dn2a.classify.validation import Judged
 from dn2a.networks.encoder import Encoder
 
 _FOLDS = 5
@@ -32,14 +31,17 @@ class Assessment(NamedTuple):
 
 
 class Tuned(NamedTuple):
-    """An encoder with a tuned copy, that copy's classifier and its mean embedding."""
+    """An encoder with a tuned copy, and that copy's classifier and `features` of some `rows`.
+
+    `judged` are places among those rows, scored before their labels were used.
+    """
 
     encoder: Encoder
     classifier: Classifier
-    mean: Floats
+    features: Floats
     invariances: Invariances
-    judged: Integers  # rows, with repeats, that were scored before their labels were used
-    scores: Floats
+    rows: Integers
+    judged: Judged
 
 
 def assess(examples: Examples) -> Assessment:
@@ -61,38 +63,31 @@ def skill_across_domains(x: Floats, labels: Integers, weights: Floats, domains: 
     """How well each domain's classes follow from the others'; with one, each fifth's."""
     names, places = np.unique(domains, return_inverse=True)
     folds = (places if len(names) > 1 else np.arange(len(x))) % _FOLDS
-    right, counted = np.zeros(len(x)), np.zeros(len(x))
-    for fold in np.unique(folds):
-        taught = weights * (folds != fold)
-        asked = (folds == fold) & (np.bincount(labels, taught)[labels] > 0)
-        if asked.any():
-            others = discriminant(x, labels, taught, labels.max() + 1)
-            right[asked] = others.predict(x[asked]) == labels[asked]
-            # Each class of each domain counts the same, unless it has hardly any weight there.
-            totals = np.bincount(labels[asked], weights[asked]).clip(min=3)
-            counted[asked] = weights[asked] / totals[labels[asked]]
-    return skill(right, labels, counted)
+    right, asked = right_by_others(x, labels, weights, folds)
+    # Each class of each fold counts the same, unless it has hardly any weight there.
+    cells = labels * _FOLDS + folds
+    return skill(right, labels, asked * weights / np.bincount(cells, weights).clip(min=3)[cells])
 
 
-def joined(examples: Examples, fitted: Fitted, frozen: Assessment, tuned: Tuned) -> Fitted:
-    """One classifier of both encoders' features. The two err differently in a new domain."""
-    share = _GOOD_FROZEN_SHARE if frozen.is_good else _FROZEN_SHARE
-    first, second = fitted.classifier, tuned.classifier
+def joined(
+    examples: Examples, first: Classifier, frozen: Assessment, tuned: Tuned
+) -> tuple[Classifier, Examples, Judged | None]:
+    """One classifier of both encoders' features. The two err differently in a new domain.
+
+    With it come the images that tuning saw, with both features, and their left-out scores.
+    """
+    share, second = _GOOD_FROZEN_SHARE if frozen.is_good else _FROZEN_SHARE, tuned.classifier
     both = replace(
         first,
         weight=np.hstack([share * first.weight, (1 - share) * second.weight]),
         bias=share * first.bias + (1 - share) * second.bias,
         centre=np.stack([first.centre, second.centre]),
-        source_mean=np.append(first.source_mean, tuned.mean),
     )
-    calibrated_on = fitted.calibrated_on
-    if len(tuned.judged):
-        hidden = np.isin(examples.groups, examples.groups[tuned.judged])
-        unaware = propagate(examples.without(images=np.zeros_like(hidden), labels=hidden))
-        logits = (
-            share * unaware.scores(examples.features[tuned.judged]) + (1 - share) * tuned.scores
-        )
-        both.temperature = best_temperature(examples, tuned.judged, logits)
-        calibrated_on = calibrated_on if calibrated_on == "nothing" else "left-out labels"
-    choice = f"Tuned the encoder, on views {tuned.invariances}, and blended it with the frozen one."
-    return Fitted(both, fitted.estimate | {"before_tuning": True}, calibrated_on, choice)
+    features = np.hstack([examples.features[tuned.rows], tuned.features])
+    seen, rows = examples.subset(tuned.rows, features), tuned.rows[tuned.judged.rows]
+    if not len(rows):
+        return both, seen, None
+    hidden = np.isin(examples.groups, examples.groups[rows])
+    unaware = propagate(examples.without(images=np.zeros_like(hidden), labels=hidden))
+    logits = share * unaware.scores(examples.features[rows]) + (1 - share) * tuned.judged.logits
+    return both, seen, Judged(tuned.judged.rows, logits)

@@ -53,9 +53,10 @@ class Examples:
         flattered = self.validation & np.isin(self.groups, self.groups[~self.validation])
         return replace(self, labels=np.where(flattered, -1, labels), class_count=class_count)
 
-    def subset(self, rows: Integers) -> "Examples":
-        """Some training images, with a graph of their own."""
-        own = Examples.of(self.features[rows], self.domains[rows], self.groups[rows])
+    def subset(self, rows: Integers, features: Floats | None = None) -> "Examples":
+        """Some training images, with a graph of their own, and perhaps other features."""
+        features = self.features[rows] if features is None else features
+        own = Examples.of(features, self.domains[rows], self.groups[rows])
         return own.with_labels(self.labels[rows], self.class_count)
 
     def without(self, images: Mask, labels: Mask) -> Self:
@@ -80,9 +81,11 @@ class Examples:
 
     def described(self, classifier: Classifier) -> Classifier:
         """The classifier, told where the training images and their labelled classes lie."""
-        features, labels = self.features[self.training], self.labels[self.training]
+        features, labels, domains = (
+            own[self.training] for own in (self.features, self.labels, self.domains)
+        )
         weights = (labels >= 0).astype(np.float32)
-        return classifier.describe_sources(features, labels, weights, self.class_count)
+        return classifier.describe_sources(features, labels, weights, domains, self.class_count)
 
 
 Fitter = Callable[[Examples], Classifier]

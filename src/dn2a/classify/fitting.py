@@ -4,21 +4,37 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from dn2a._util.arrays import Floats, Integers
 from dn2a._util.notices import warn
 from dn2a.classify import probes, validation
 from dn2a.classify.classifier import Classifier
 from dn2a.classify.examples import Examples, Fitter
+from dn2a.classify.expectation import expectation
 from dn2a.classify.propagate import propagate
+from dn2a.classify.suspects import suspects
 from dn2a.classify.validation import Judged
 from dn2a.settings import FitSettings
 
+_MOST_SUSPECTS = 24
+
 
 class Fitted(NamedTuple):
-    """A calibrated classifier, and what to expect of it in a new domain."""
+    """A calibrated classifier, and what to expect of it.
+
+    Args:
+        shares: of the classes among the training images, as predicted.
+        left_out: each image's class as predicted without its label, or -1.
+        suspects: the rows whose labels are most likely wrong, and the likelier classes.
+    """
 
     classifier: Classifier
     estimate: dict[str, Any]
     calibrated_on: str
+    shares: Floats
+    left_out: Integers
+    suspects: tuple[Integers, Integers]
     choice: str = ""  # what `auto` decided, in words
 
 
@@ -33,18 +49,26 @@ def fitter_for(settings: FitSettings) -> Fitter:
 
 def fit_and_check(examples: Examples, settings: FitSettings, domains: Sequence[str]) -> Fitted:
     fit = fitter_for(settings)
-    judged, judged_on = validation.leave_sources_out(examples, fit), "left-out sources"
-    estimate = validation.estimate(examples, judged, domains)
-    if "reason" in estimate:
-        judged = validation.leave_labels_out(examples, fit, settings.seed)
-        judged_on = "left-out labels"
-    return calibrated(Fitted(fit(examples), estimate, judged_on), examples, judged)
+    judged = validation.leave_labels_out(examples, fit, settings.seed)
+    return checked(fit(examples), examples, judged, domains)
 
 
-def calibrated(fitted: Fitted, examples: Examples, judged: Judged | None) -> Fitted:
+def checked(
+    classifier: Classifier, examples: Examples, judged: Judged | None, domains: Sequence[str]
+) -> Fitted:
+    """Sets the temperature of a classifier that has none yet."""
+    left_out = np.full(len(examples.labels), -1)
     if judged is None:
         warn("Note: no labels could be set aside, so the confidences are not calibrated.")
-        judged = Judged.by(fitted.classifier, examples, examples.labels >= 0)
-        fitted = fitted._replace(calibrated_on="nothing")
-    validation.calibrate(fitted.classifier, examples, judged)
-    return fitted
+        usual = validation.usual_temperature(classifier.scores(examples.labelled[0]))
+        classifier.temperature = np.array(usual, np.float32)
+    else:
+        classifier.temperature = validation.best_temperature(examples, *judged)
+        rows, logits = judged.by_image()
+        left_out[rows] = logits.argmax(axis=1)
+    estimate = expectation(examples, classifier, judged, domains)
+    answers = classifier.predict(examples.features)[examples.training]
+    shares = np.bincount(answers, minlength=examples.class_count) / len(answers)
+    rows, likelier = (own[:_MOST_SUSPECTS] for own in suspects(examples))
+    calibrated_on = "left-out labels" if judged else "nothing"
+    return Fitted(classifier, estimate, calibrated_on, shares, left_out, (rows, likelier))

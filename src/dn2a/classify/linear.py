@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from dn2a._util.arrays import Floats, Integers, random_rows, sums_by, unit
+from dn2a._util.arrays import Floats, Integers, Mask, random_rows, sums_by, unit
 from dn2a.classify.classifier import Classifier
 
 _SHRINKAGE = 0.5
@@ -69,6 +69,12 @@ def discriminant(x: Floats, labels: Integers, weights: Floats, classes: int) -> 
     return Classifier((weight * scale[:, None]).astype(np.float32), bias.astype(np.float32))
 
 
+def ridge(x: Floats, targets: Floats, weights: Floats, penalty: float) -> Floats:
+    """The columns of weights of a weighted ridge regression."""
+    weighted = x * weights[:, None]
+    return np.linalg.solve(weighted.T @ x + penalty * np.eye(x.shape[1]), weighted.T @ targets)
+
+
 def blended(parts: Iterable[tuple[Classifier, float]], x: Floats) -> Classifier:
     """The sum of classifiers of `x`, each scaled so that its scores there spread by its share."""
     weight, bias, sample = 0, 0, random_rows(x, _ROWS_AT_ONCE, seed=0)
@@ -85,6 +91,20 @@ def skill(right: Floats, truth: Integers, weights: Floats | None = None) -> floa
     totals = np.bincount(truth, weights)
     recalls = np.bincount(truth, weights * right)[totals > 0] / totals[totals > 0]
     return float((recalls.sum() - 1) / (len(recalls) - 1)) if len(recalls) > 1 else 0.0
+
+
+def right_by_others(
+    x: Floats, labels: Integers, weights: Floats, folds: Integers
+) -> tuple[Mask, Mask]:
+    """Which rows a discriminant of the other folds gets right, and of which it knows the class."""
+    right, asked = np.zeros((2, len(x)), bool)
+    for fold in np.unique(folds):
+        taught = weights * (folds != fold)
+        own = (folds == fold) & (np.bincount(labels, taught)[labels] > 0)
+        if own.any():
+            others = discriminant(x, labels, taught, labels.max() + 1)
+            right[own], asked[own] = others.predict(x[own]) == labels[own], True
+    return right, asked
 
 
 def left_out_skill(x: Floats, labels: Integers, groups: Integers) -> float:

@@ -110,4 +110,5 @@ def propagate(examples: Examples) -> Classifier:
     classifier = blended(parts, x)
     classifier.centre = centre
     del x
-    return classifier.describe_sources(features, guesses.labels, guesses.weights, classes)
+    domains = examples.domains[rows]
+    return classifier.describe_sources(features, guesses.labels, guesses.weights, domains, classes)

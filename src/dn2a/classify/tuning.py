@@ -23,6 +23,7 @@ from dn2a.classify.invariances import find_invariances
 from dn2a.classify.linear import blended, centred, discriminant, skill
 from dn2a.classify.propagate import Guesses, spread_labels
 from dn2a.classify.tuning_images import choose_images, even_chances, surest
+from dn2a.classify.validation import Judged
 from dn2a.data.image_set import ImageSet
 from dn2a.features.embedder import Embedder
 from dn2a.networks.encoder import Encoder
@@ -72,7 +73,7 @@ def tune(
                 scores = tuner.scores_of_views(judged)
                 tuner.know(given)
         tuner.train_until(1)
-        return Tuned(*tuner.finish(), rows[judged], scores)
+        return Tuned(*tuner.finish(), rows, Judged(judged, scores))
 
 
 def _is_worse(earlier: Integers, later: Integers, by_frozen: Integers, frozen: Assessment) -> bool:
@@ -192,4 +193,4 @@ class _Tuner:
         )
         classifier = blended(((part, 0.5) for part in both), x[: len(labels)])
         classifier.centre = centre
-        return encoder, classifier, features.mean(axis=0), self._free
+        return encoder, classifier, features, self._free

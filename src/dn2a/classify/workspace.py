@@ -11,7 +11,8 @@ from dn2a._util.notices import notice
 from dn2a.classify import auto
 from dn2a.classify.examples import Examples
 from dn2a.classify.finetune import finetune
-from dn2a.classify.fitting import Fitted, calibrated, fit_and_check
+from dn2a.classify.fitting import Fitted, checked, fit_and_check
+from dn2a.classify.propagate import propagate
 from dn2a.classify.tuning import tune
 from dn2a.classify.validation import Judged
 from dn2a.classify.what_to_label import most_useful
@@ -22,8 +23,6 @@ from dn2a.features.embedder import Embedder
 from dn2a.neighbors import Ranked, nearest
 from dn2a.networks.encoder import Encoder
 from dn2a.settings import FitSettings
-
-_KEPT = "Spread the labels, and kept the encoder as it is"
 
 
 def classes_to_fit(table: Table) -> list[str]:
@@ -94,25 +93,42 @@ class Workspace:
 
     def fit(self, settings: FitSettings) -> tuple[Encoder, Fitted]:
         """A classifier for the current labels, and the encoder that it reads."""
-        examples = self.examples
+        examples, names = self.examples, sorted(set(self.table.domains))
         if settings.classifier == "finetune":
-            return self._finetuned(examples, settings)
-        fitted = fit_and_check(examples, settings, sorted(set(self.table.domains)))
-        if settings.classifier != "auto":
-            return self.encoder, fitted
-        frozen = auto.assess(examples)
-        if frozen.suffices or not settings.tuning_steps:
-            why = "its features tell the classes apart" if frozen.suffices else "tuning_steps is 0"
-            return self.encoder, fitted._replace(choice=f"{_KEPT}: {why}.")
-        if (tuned := tune(self.encoder, examples, self.images, frozen, settings)) is None:
-            return self.encoder, fitted._replace(choice=f"{_KEPT}: tuning made it worse.")
-        return tuned.encoder, auto.joined(examples, fitted, frozen, tuned)
+            return self._finetuned(examples, settings, names)
+        choice, tuned = "", None
+        if settings.classifier == "auto":
+            frozen = auto.assess(examples)
+            if frozen.suffices or not settings.tuning_steps:
+                why = (
+                    "its features tell the classes apart"
+                    if frozen.suffices
+                    else "tuning_steps is 0"
+                )
+            else:
+                why = "tuning made it worse"
+                tuned = tune(self.encoder, examples, self.images, frozen, settings)
+            choice = f"Spread the labels, and kept the encoder as it is: {why}."
+        if tuned is None:
+            return self.encoder, fit_and_check(examples, settings, names)._replace(choice=choice)
+        fitted = checked(*auto.joined(examples, propagate(examples), frozen, tuned), names)
+        left_out = np.full(len(self.table), -1)
+        left_out[tuned.rows] = fitted.left_out
+        suspects = tuned.rows[fitted.suspects[0]], fitted.suspects[1]
+        choice = (
+            f"Tuned the encoder, on views {tuned.invariances}, and blended it with the frozen one."
+        )
+        return tuned.encoder, fitted._replace(left_out=left_out, suspects=suspects, choice=choice)
 
-    def _finetuned(self, examples: Examples, settings: FitSettings) -> tuple[Encoder, Fitted]:
+    def _finetuned(
+        self, examples: Examples, settings: FitSettings, names: list[str]
+    ) -> tuple[Encoder, Fitted]:
         encoder, classifier = finetune(self.encoder, examples, self.images, settings)
         examples = replace(examples, features=Embedder(encoder).embed(self.images))
-        examples.described(classifier)
-        judged = Judged.by(classifier, examples, examples.judges) if examples.judges.any() else None
-        estimate = {"reason": "that would take one fine-tuning for each source"}
-        fitted = Fitted(classifier, estimate, "the validation split")
-        return encoder, calibrated(fitted, examples, judged)
+        rows = np.flatnonzero(examples.judges)
+        judged = Judged(rows, classifier.scores(examples.features[rows])) if len(rows) else None
+        fitted = checked(examples.described(classifier), examples, judged, names)
+        # Fine-tuning has drawn the sources together, so they say nothing of another domain.
+        estimate = {key: value for key, value in fitted.estimate.items() if key == "known"}
+        reason = "that would take one fine-tuning for each source"
+        return encoder, fitted._replace(estimate=estimate | {"reason": reason})

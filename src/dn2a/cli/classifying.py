@@ -58,6 +58,31 @@ def fit(
         output.say(line)
 
 
+def check(
+    model: o.Model,
+    images: o.Images,
+    labels: o.Labels = None,
+    json: o.Json = False,
+    column: o.Columns = None,
+) -> None:
+    """Estimate a model's accuracy on a new domain's images, and say what to do."""
+    (output.as_json if json else output.checkup)(dn2a.check(**o.for_python(locals())))
+
+
+def adapt(
+    model: o.Model,
+    images: o.Images,
+    out: o.Out,
+    labels: o.Labels = None,
+    column: o.Columns = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Make a model for a new domain, from its images and any labels."""
+    adapted = dn2a.adapt(**o.for_python(locals()))
+    for line in (*adapted.summary(), f"The new model is in {out}."):
+        output.say(line)
+
+
 def predict(
     model: o.Model,
     images: o.Images,
@@ -88,4 +113,4 @@ def evaluate(
     (output.as_json if json else output.evaluation)(dn2a.evaluate(**o.for_python(locals())))
 
 
-COMMANDS = (suggest, fit, predict, evaluate)
+COMMANDS = (fit, check, adapt, predict, suggest, evaluate)

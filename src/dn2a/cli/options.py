@@ -25,7 +25,7 @@ Layout = Annotated[
 Columns = Annotated[
     Many, Option(metavar="OURS=YOURS", help="A manifest's name for a column, such as path=file.")
 ]
-Labels = Annotated[Many, Option(metavar="FILE", help="A manifest with labels for DATA's images.")]
+Labels = Annotated[Many, Option(metavar="FILE", help="A manifest with labels for these images.")]
 Holdout = Annotated[Many, Option(metavar="DOMAIN", help="Leave a domain unseen; repeatable.")]
 Recipe = Annotated[
     str, Option(metavar="NAME", help="adapt, adapt-dinov2, small, paper, best or a TOML file.")
@@ -38,7 +38,7 @@ Epochs = Annotated[int | None, Option(help="Overrides the recipe's.")]
 Seed = Annotated[int | None, Option(help="0 by default.")]
 Devices = Annotated[int, Option(help="Processes to start on this machine, one for each GPU.")]
 Set = Annotated[Many, Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")]
-Adapt = Annotated[bool, Option("--adapt", help="Centre on the given images (adaptation).")]
+Adapt = Annotated[bool, Option("--adapt", help="First adapt to the given images.")]
 EncoderName = Annotated[
     str | None, Option(metavar="NAME", help="A run, a model or a timm name; DINOv2-S by default.")
 ]

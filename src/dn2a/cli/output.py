@@ -86,6 +86,31 @@ def evaluation(result: dict[str, Any]) -> None:
         _table([title, "accuracy"], ([name, f"{value:.1f}"] for name, value in worst_first))
 
 
+def checkup(result: dict[str, Any]) -> None:
+    labels = f", {result['labels']:,} of them labelled" * bool(result["labels"])
+    say(
+        f"About {result['accuracy']:.0f}% right on these {result['images']:,} images{labels} "
+        f"(80% interval: {result['low']:.0f} to {result['high']:.0f}%)."
+    )
+    if known := result["accuracy_in_sources"]:
+        say(f"In the domains that it knows, the model gets about {known:.0f}%.")
+    sources, total = result["source_classes"], sum(result["source_classes"].values())
+    rows = (
+        [name, f"{count:,}", f"{count / result['images']:.0%}", f"{sources[name] / total:.0%}"]
+        for name, count in sorted(result["classes"].items(), key=lambda item: -item[1])
+    )
+    say()
+    _table(["predicted", "images", "here", "in the sources"], rows)
+    say()
+    say(result["advice"])
+    if result["to_label"]:
+        say(
+            "dn2a label IMAGES --encoder MODEL --labels FILE.csv opens a page for that. Best first:"
+        )
+        for path in result["to_label"]:
+            say(f"  {path}")
+
+
 def matches(found: dict[str, list[dict[str, Any]]]) -> None:
     for domain, nearest in found.items():
         say(domain)

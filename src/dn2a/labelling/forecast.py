@@ -10,6 +10,7 @@ import numpy as np
 from dn2a._util.arrays import Floats, Integers, Mask, random_rows
 from dn2a.classify import validation
 from dn2a.classify.examples import Examples
+from dn2a.classify.fitting import checked
 from dn2a.classify.propagate import propagate
 from dn2a.classify.proposals import QuickFit
 from dn2a.data.labels_file import REVIEWED
@@ -79,10 +80,12 @@ class _Forecaster:
         classes = np.unique(examples.labelled[1])  # without those that are only named so far
         labels = np.where(examples.labels >= 0, np.searchsorted(classes, examples.labels), -1)
         examples = examples.with_labels(labels, len(classes))
-        judged = validation.leave_sources_out(examples, propagate)
-        if judged is not None:
-            judged = validation.Judged(*(column[judges[judged.rows]] for column in judged))
-        return point | validation.estimate(examples, judged, self._session.domain_names)
+        judged = validation.leave_labels_out(examples, propagate, seed=0)
+        if judged is None or not judges[judged.rows].any():
+            return point
+        judged = validation.Judged(*(column[judges[judged.rows]] for column in judged))
+        names = self._session.domain_names
+        return point | checked(propagate(examples), examples, judged, names).estimate
 
 
 def _key(*arrays: Integers | Mask) -> bytes:

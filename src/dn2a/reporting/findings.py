@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dn2a.artifacts.model import in_words
+from dn2a.artifacts import model_summary
 from dn2a.errors import some
 from dn2a.reporting.sample import Sample
 
@@ -12,7 +12,7 @@ _FEW_LABELS_A_CLASS = 5
 def outlook(sample: Sample, numbers: dict[str, Any], held_out: tuple[float, int] | None) -> str:
     precision = numbers["neighbor_precision"]
     if sample.model:
-        text = in_words(sample.model.info["estimate"])
+        text = " ".join(model_summary.outlook(sample.model.info))
     elif precision["plain"] is not None:
         text = (
             "There is no classifier yet. As an optimistic guide: an image's nearest "

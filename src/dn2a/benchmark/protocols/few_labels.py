@@ -127,7 +127,7 @@ def _promises(model: Model, tests: Floats, truth: Integers) -> dict[str, float]:
     classifier, expected, known = model.classifier, model.info["estimate"], truth >= 0
     probabilities = classifier.probabilities(tests[known])
     right = probabilities.argmax(axis=1) == truth[known]
-    unfamiliar = classifier.familiarity(tests) < classifier.familiar_above
+    unfamiliar = classifier.is_strange(tests)
     values = {
         "true accuracy": right.mean(),
         **{f"estimate: {key}": expected[key] / 100 for key in ("accuracy", "low", "high")},
