@@ -106,7 +106,7 @@ def test_from_nothing_to_a_model_by_keyboard(own_tree, run, tab, tmp_path):
         assert [row["dn2a_decision"] for row in rows_of(file)] == ["chosen"] * 7 + ["reviewed"] * 4
 
         press(page, "p", "m")
-        expect(page.locator("#counts tr").last.locator("td").first).to_have_text("11")
+        expect(page.locator("#counts tr").last.locator("td").nth(1)).to_have_text("11")
         report = page.get_by_text("Open the report")
         expect(report).to_be_visible()
         assert b"dn2a report" in server.request(report.get_attribute("href"))[1]
@@ -122,13 +122,13 @@ def test_names_stay_text_and_trouble_is_shown(own_tree, run, tab, tmp_path):
         page, other = tab(server.address), tab(server.address)
         name_class(page, MARKUP)
         name_class(page, "__proto__")
-        expect(other.locator("#classes .name")).to_have_text([MARKUP, "__proto__"])
+        expect(other.locator("#classes .grow > .name")).to_have_text([MARKUP, "__proto__"])
         other.locator("#classes .edit").last.click()
         other.fill("#new-name", MARKUP)
         other.get_by_role("button", name="Merge", exact=True).click()
         expect(page.locator("#classes .labelled")).to_have_text(["2"])
         page.reload()
-        expect(page.locator("#classes .name")).to_have_text([MARKUP])
+        expect(page.locator("#classes .grow > .name")).to_have_text([MARKUP])
         for view in "pr":
             press(page, view)
         page.select_option("[name=state]", "unreadable")

@@ -59,8 +59,8 @@ class LabelsFile:
     def read(cls, path: Path, table: Table) -> Self:
         """As `fit --labels` reads it. A file that is missing or empty gets a header."""
         given: Renamed = table.origin.get("columns")
-        named = (None, given) if table.manifests else (given, None)
-        titles, content = column_titles(*named), path.read_bytes() if path.exists() else b""
+        columns, spare = (None, given) if table.manifests else (given, None)
+        titles, content = column_titles(columns, spare), path.read_bytes() if path.exists() else b""
         text = decoded(path, content) if content else ""
         if not text.strip():
             header = [(given or {}).get(name, name) for name in ("path", "domain", "label")]
@@ -76,7 +76,7 @@ class LabelsFile:
         file = cls(path, table, titles, "".join(raw[: starts[0] - 1]), delimiter, lines, {}, [])
         if file._place("path") is None or any("".join(own).strip() for own in cells[1:]):
             images = (image for image in table.images if isinstance(image, str))
-            file._match(read_manifest(path, *named, images), starts)
+            file._match(read_manifest(path, columns, spare, images), starts)
         return file
 
     def _match(self, listed: list[Row], starts: tuple[int, ...]) -> None:

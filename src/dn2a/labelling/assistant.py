@@ -20,7 +20,7 @@ from dn2a.labelling.labels import Current
 from dn2a.labelling.session import Advice, Session
 from dn2a.settings import EncoderSettings
 
-ODDS = 5  # a look costs little here, so more labels are doubted than `fit` warns of
+ODDS = 10  # a look costs little here, so more labels are doubted than `fit` warns of
 _PICKS, _FEWEST_PICKS, _CANDIDATES = 8, 4, 2000
 _NEIGHBOURS, _NEIGHBOUR_POOL = 6, 60
 

@@ -71,7 +71,7 @@ class FitButton:
         session, file = self._session, self._session.labels.store.file
         labels = [file.path] if any(own.label for own in file.decisions.values()) else []
         # Read by its origin, the model remembers where its data is.
-        source = self._data.origin or {"data": self._data, "labels": []}
+        source: dict[str, Any] = self._data.origin or {"data": self._data, "labels": []}
         data = read_data(**source | {"labels": [*source["labels"], *labels]})
         names = (f"{self._out}{f'-{n}' * (n > 1)}" for n in itertools.count(1))
         folder = Path(next(name for name in names if not os.path.lexists(name)))

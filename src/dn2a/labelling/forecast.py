@@ -81,7 +81,7 @@ class _Forecaster:
         examples = examples.with_labels(labels, len(classes))
         judged = validation.leave_sources_out(examples, propagate)
         if judged is not None:
-            judged = validation.Judged(*(column[judges[judged.rows]] for column in judged))
+            judged = judged._make(column[judges[judged.rows]] for column in judged)
         return point | validation.estimate(examples, judged, self._session.domain_names)
 
 

@@ -21,7 +21,7 @@ def picture(source: ImageSource, rules: PixelRules, size: str) -> bytes:
     if (shape := _jpeg_shape(content)) and min(shape) > 2 * side:
         # Only a square is decoded at a lower scale, which is several times as fast.
         square = Image.fromarray(decode(content, side, rules))
-        image = square.resize(tuple(max(1, side * length // max(shape)) for length in shape))
+        image = square.resize([max(1, side * length // max(shape)) for length in shape])
     else:
         image = Image.fromarray(decode(content, None, rules))
         image.thumbnail((side, side))

@@ -18,12 +18,15 @@ export function cardAt(list, place) {
 
 export const cardsOf = (list) => list.row.map((_, place) => cardAt(list, place));
 export const isUndecided = (card) => card.state === "open" || card.state === "proposed";
-export const chip = (kind, text) => el("span", { className: `chip ${kind}`, title: text }, text);
+
+/** A long `text` is cut short, and `end` never. */
+export const chip = (kind, text, end = "") =>
+  el("span", { className: `chip ${kind}`, title: text + end }, el("span", { className: "name" }, text), end);
 
 export function chips({ state, label, proposed, percent }) {
   return [
     label && chip("labelled", `✓ ${label}`),
-    proposed && chip("proposed", label ? `${proposed}?` : `${proposed}? ${percent}%`),
+    proposed && chip("proposed", proposed, label ? "?" : `? ${percent}%`),
     STATE_NAMES[state] && chip("", STATE_NAMES[state]),
   ].filter(Boolean);
 }

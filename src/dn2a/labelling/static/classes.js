@@ -19,11 +19,19 @@ export function classKeys() {
   return new Map([..."1234567890"].map((key) => [key, classes.includes(key) ? key : others.shift()]));
 }
 
+const byName = new Intl.Collator(undefined, { numeric: true }).compare;
+
+/** Those that came first have the keys; the rest are easier to find by name. */
+export function listedClasses() {
+  const { classes } = live.state;
+  return [...classes.slice(0, 10), ...classes.slice(10).sort(byName)];
+}
+
 /** The classes that fit what is typed, the closest first, and last the offer of a new one. */
 function choices() {
   const typed = folded(box.value);
   const distance = (name) => (folded(name) === typed ? -1 : folded(name).indexOf(typed));
-  const found = live.state.classes
+  const found = listedClasses()
     .filter((name) => folded(name).includes(typed))
     .sort((one, other) => distance(one) - distance(other))
     .map((name) => ({ name, isNew: false }));

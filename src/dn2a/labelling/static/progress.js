@@ -17,7 +17,9 @@ function chart(points) {
   const y = (percent) => 175 - 1.65 * percent;
   const having = (key) => points.filter((point) => key in point);
   const line = (key) => having(key).map((point) => `${x(point.labels)},${y(point[key])}`);
-  const ticks = [...new Set([0, 0.25, 0.5, 0.75, 1].map((share) => Math.round(share * most)))];
+  const power = 10 ** Math.floor(Math.log10(most / 2));
+  const step = [1, 2, 5].map((factor) => factor * power).find((size) => most / size < 7);
+  const ticks = Array.from({ length: most / step + 1 }, (_, place) => place * step);
   return shape(
     "svg",
     { viewBox: "0 0 520 200", role: "img", "aria-label": "Accuracy by the number of labels" },
@@ -49,7 +51,7 @@ function forecast(known, isStale) {
   return [
     "accuracy" in last &&
       el("p", {}, series("accuracy", "━"), ` in a new domain (80% interval: ${percent("low")} to ${percent("high")}), before any tuning`),
-    "own" in last && el("p", {}, series("own", "┅"), " of your labels are proposed rightly when left out"),
+    "own" in last && el("p", {}, series("own", "- -"), " of your labels are proposed rightly when left out"),
     last.reason && el("p", { className: "quiet" }, `No estimate for a new domain yet: ${last.reason}.`),
     points.length ? chart(points) : el("p", { className: "quiet" }, "Label ten images in Next, of two classes or more."),
     points.length > 0 && el("p", { className: "quiet" }, isStale ? "Updating…" : "Stop when the curve levels off. Labels from Review teach the model, but do not judge it."),
@@ -61,9 +63,9 @@ function counts({ classes, labelled, proposed }) {
   const { domains } = live.images;
   const cell = (count) => el("td", { className: count ? "" : "zero" }, number(count));
   const row = (name, own, proposals) =>
-    el("tr", {}, el("th", { title: name }, name), cell(sum(own)), ...(domains.length > 1 ? own.map(cell) : []),
-      el("td", { className: "proposals" }, number(proposals)));
-  const titles = ["Class", "Labelled", ...(domains.length > 1 ? domains : []), "Proposed"];
+    el("tr", {}, el("th", { title: name }, name), el("td", { className: "proposals" }, number(proposals)),
+      cell(sum(own)), ...(domains.length > 1 ? own.map(cell) : []));
+  const titles = ["Class", "Proposed", "Labelled", ...(domains.length > 1 ? domains : [])];
   return [
     el("tr", {}, ...titles.map((title) => el("th", { title }, title))),
     ...classes.map((name, place) => row(name, labelled[place], proposed[place])),

@@ -1,6 +1,7 @@
 // The views of many images: proposals and labels by a filter, and the doubtful labels.
 
 import { cardAt, enlarge } from "./cards.js";
+import { listedClasses } from "./classes.js";
 import { $, counted, draw, el, number } from "./dom.js";
 import { drawTiles, grid, gridKey, selectAll, showList } from "./grid.js";
 import { act, ask, changed, live } from "./server.js";
@@ -72,7 +73,7 @@ export const review = {
     return true;
   },
   draw() {
-    drawChoices(filter.elements.label, live.state.classes, (name) => name, ["All classes", ""]);
+    drawChoices(filter.elements.label, listedClasses(), (name) => name, ["All classes", ""]);
     drawChoices(filter.elements.domain, live.images.domains, (_, place) => place, ["All domains", -1]);
     const [total, selected] = [grid.list.row.length, grid.selected.size];
     $("selected").textContent = selected ? `${number(selected)} of ${number(total)} selected` : counted(total, "image");
