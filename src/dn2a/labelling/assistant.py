@@ -22,6 +22,7 @@ from dn2a.settings import EncoderSettings
 
 ODDS = 10  # a look costs little here, so more labels are doubted than `fit` warns of
 _PICKS, _FEWEST_PICKS, _CANDIDATES = 8, 4, 2000
+_DRAWING_SECONDS = 0.15  # in which the processor is left to the browser
 _NEIGHBOURS, _NEIGHBOUR_POOL = 6, 60
 
 
@@ -75,7 +76,8 @@ class Assistant:
             fit = QuickFit(examples, self.prior(current))
             session.advice = self._advice(current, fit)
             session.tell()
-            if session.labels.current is current or len(self._waiting()) < _FEWEST_PICKS:
+            is_urgent = len(self._waiting()) < _FEWEST_PICKS
+            if is_urgent or session.labels_after(revision, _DRAWING_SECONDS) is current:
                 self._pick(current, examples)
 
     def _advice(self, current: Current, fit: QuickFit) -> Advice:

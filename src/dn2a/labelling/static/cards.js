@@ -61,18 +61,25 @@ export function figure(card, { size = "small", later = false } = {}) {
     el(
       "figcaption",
       {},
-      el("span", { className: "chips" }, ...chips(card)),
+      el("span", { className: "chips" }),
       el("small", {}, size === "small" ? shortName(card.row) : fullName(card.row)),
     ),
   );
   made.dataset.row = card.row;
   if (!later) showPicture(made);
-  return made;
+  return updated(made, card);
+}
+
+/** The same picture, which so is not painted again, with what is now known of it. */
+export function updated(figure, card) {
+  draw(figure.querySelector(".chips"), card, () => chips(card));
+  return figure;
 }
 
 export function drawStrip(parent, cards) {
   const linked = (card) => Object.assign(figure(card), { onclick: () => enlarge(card.row) });
-  draw(parent, cards, () => cards.map(linked));
+  draw(parent, cards.map(({ row }) => row), () => cards.map(linked));
+  cards.forEach((card, place) => updated(parent.children[place], card));
 }
 
 export const alikeTitle = () =>

@@ -51,30 +51,36 @@ function leaveBox() {
 }
 
 function item({ name, isNew }, isMarked, key) {
-  const place = live.state.classes.indexOf(name);
-  const [labelled, proposed] = [sum(live.state.labelled[place] ?? []), live.state.proposed[place]];
   const button = el(
     "button",
     { className: "grow", title: name, onclick: () => take({ name, isNew }) },
     el("kbd", {}, key),
     el("span", { className: "name" }, isNew ? `New class “${name}”` : name),
-    labelled > 0 && chip("labelled", number(labelled)),
-    proposed > 0 && chip("proposed", number(proposed)),
+    el("span", { className: "tally" }),
   );
   const title = `Rename or merge ${name}`;
   const edit = el("button", { className: "edit", title, ariaLabel: title, onclick: () => rename(name) }, "…");
   return el("li", { className: isMarked ? "marked" : "" }, button, !isNew && edit);
 }
 
+function drawTally(parent, name) {
+  const place = live.state.classes.indexOf(name);
+  const [labelled, proposed] = [sum(live.state.labelled[place] ?? []), live.state.proposed[place]];
+  draw(parent, [labelled, proposed], () => [
+    labelled > 0 && chip("labelled", number(labelled)),
+    proposed > 0 && chip("proposed", number(proposed)),
+  ]);
+}
+
 export function drawClasses() {
-  const { labelled, proposed } = live.state;
   const keys = new Map([...classKeys()].map(([key, name]) => [name, key]));
   const [shown, mark] = [choices(), document.activeElement === box ? marked : -1];
-  draw($("classes"), [shown, mark, labelled, proposed], () =>
+  draw($("classes"), [shown, mark, [...keys]], () =>
     shown.length
       ? shown.map((choice, place) => item(choice, place === mark, keys.get(choice.name)))
       : [el("p", { className: "quiet" }, "No classes yet. Type a name above, and press Enter.")],
   );
+  $("classes").querySelectorAll(".tally").forEach((tally, place) => drawTally(tally, shown[place].name));
   $("classes").querySelector(".marked")?.scrollIntoView({ block: "nearest" });
 }
 

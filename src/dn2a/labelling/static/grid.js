@@ -1,6 +1,6 @@
 // A grid of any length, with a cursor and a selection. Only the tiles in sight exist.
 
-import { cardAt, enlarge, figure, showPicture } from "./cards.js";
+import { cardAt, enlarge, figure, showPicture, updated } from "./cards.js";
 import { $ } from "./dom.js";
 import { changed } from "./server.js";
 
@@ -14,8 +14,10 @@ let pictureTimer;
 export const grid = { list: { row: [] }, selected: new Set(), cursor: 0 };
 const count = () => grid.list.row.length;
 
-function tileAt(place) {
-  const tile = figure(cardAt(grid.list, place), { later: true });
+function tileAt(place, spare) {
+  const card = cardAt(grid.list, place);
+  const tile = updated(spare.get(card.row) ?? sheet.appendChild(figure(card, { later: true })), card);
+  spare.delete(card.row);
   Object.assign(tile, { id: `tile-${place}`, role: "option" });
   Object.assign(tile.style, {
     left: `${(place % columns) * width}px`,
@@ -29,14 +31,14 @@ function tileAt(place) {
 }
 
 /** In a fast scroll, pictures that would only fly past are not asked for. */
-export function drawTiles(isFlying = false) {
+export function drawTiles(isFlying = false, spare = new Map()) {
   const first = Math.max(0, Math.floor(box.scrollTop / height) - 1) * columns;
   const end = Math.min(count(), (Math.ceil((box.scrollTop + box.clientHeight) / height) + 1) * columns);
   for (const [place, tile] of tiles) {
     if (place < first || place >= end) tiles.delete(place) && tile.remove();
   }
   for (let place = first; place < end; place++) {
-    if (!tiles.has(place)) tiles.set(place, sheet.appendChild(tileAt(place)));
+    if (!tiles.has(place)) tiles.set(place, tileAt(place, spare));
     tiles.get(place).ariaSelected = grid.selected.has(place);
     tiles.get(place).classList.toggle("cursor", place === grid.cursor);
   }
@@ -47,14 +49,18 @@ export function drawTiles(isFlying = false) {
 }
 
 function layOut() {
-  if (!box.clientWidth) return;
+  if (!box.clientWidth) {
+    tiles.clear();
+    return sheet.replaceChildren();
+  }
   columns = Math.max(1, Math.floor(box.clientWidth / SMALLEST_TILE));
   width = Math.floor(box.clientWidth / columns);
   height = width + CAPTION;
   sheet.style.height = `${Math.ceil(count() / columns) * height}px`;
-  sheet.replaceChildren();
+  const spare = new Map([...tiles.values()].map((tile) => [Number(tile.dataset.row), tile]));
   tiles.clear();
-  drawTiles();
+  drawTiles(false, spare);
+  spare.forEach((tile) => tile.remove());
 }
 
 export function showList(list, fromTop) {

@@ -59,12 +59,13 @@ export const next = {
   enlarge: () => current && enlarge(current.row),
   draw() {
     current ??= upcoming()[0] ?? null;
+    current = cardsOf(live.state.picks).find(({ row }) => row === current?.row) ?? current;
     draw($("stage"), current?.row ?? nothingLeft(), () => [
       current
         ? Object.assign(figure(current, { size: "large" }), { onclick: next.enlarge })
         : el("p", { className: "quiet" }, nothingLeft()),
     ]);
-    $("question").replaceChildren(...question().filter(Boolean));
+    draw($("question"), [current, live.state.classes.length], question);
     $("accept").hidden = !current?.proposed;
     $("answer").hidden = $("alike").closest(".strips").hidden = !current;
     $("alike-title").textContent = alikeTitle();
