@@ -16,7 +16,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 CLASS_COUNTS = (20, 200)
-TRIALS = 15
+TRIALS = 12
 FLAGS = ["gpu", "quic", "background-networking", "component-update", "sync"]
 # From the key press to the frame in which the page shows each thing, in milliseconds.
 ONE_LABEL = """async () => {
