@@ -83,7 +83,7 @@ class _Forecaster:
         judged = validation.leave_labels_out(examples, propagate, seed=0)
         if judged is None or not judges[judged.rows].any():
             return point
-        judged = validation.Judged(*(column[judges[judged.rows]] for column in judged))
+        judged = judged._make(column[judges[judged.rows]] for column in judged)
         names = self._session.domain_names
         return point | checked(propagate(examples), examples, judged, names).estimate
 
