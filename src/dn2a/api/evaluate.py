@@ -33,7 +33,7 @@ def evaluate(
         domain: the domains to test on, by default all.
         split: `train`, `val`, `test` or `all`. By default a domain's test split if it has one,
             and otherwise all its images.
-        adapt: adapt to each tested domain, without its labels. That uses its images, so it is adaptation.
+        adapt: adapt to each tested domain, without its labels. The result is then adaptation.
     """
     given, model = _select(read_data(data), as_names(domain), split), load(model)
     given = replace(

@@ -22,6 +22,8 @@ from dn2a.data.table import Table, codes, counts
 from dn2a.networks.encoder import Encoder
 from dn2a.settings import FitSettings
 
+_MOST_SUSPECTS = 24
+
 
 def fit(
     data: Data,
@@ -91,7 +93,8 @@ def fit_model(workspace: Workspace, start: NamedEncoder, settings: FitSettings) 
     saw_sources = bool(np.isin(digests, start.seen.digests[by_encoder]).any())
     changed = np.full(len(training), encoder.backbone is not workspace.encoder.backbone)
     seen = Seen(digests[rows], codes(training.labels), changed, fitted.left_out[rows])
-    classes, (doubted, likelier) = training.classes, fitted.suspects
+    classes = training.classes
+    doubted, likelier = (own[:_MOST_SUSPECTS] for own in workspace.suspects())
     suspects = zip(
         workspace.table.paths[doubted], workspace.table.labels[doubted], likelier, strict=True
     )

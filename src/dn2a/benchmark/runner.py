@@ -23,7 +23,7 @@ from dn2a.errors import DN2AError, some, unknown
 from dn2a.settings import Checked, differences, read_recipe
 
 PROTOCOLS = [module.name.replace("_", "-") for module in pkgutil.iter_modules(protocols.__path__)]
-_WITHOUT_PRETRAINING = ("few-labels", "picks", "real-domains")
+_WITHOUT_PRETRAINING = ("few-labels", "new-domain", "picks", "real-domains")
 _MARKER = "benchmark.json"
 
 

@@ -13,11 +13,8 @@ from dn2a.classify.classifier import Classifier
 from dn2a.classify.examples import Examples, Fitter
 from dn2a.classify.expectation import expectation
 from dn2a.classify.propagate import propagate
-from dn2a.classify.suspects import suspects
 from dn2a.classify.validation import Judged
 from dn2a.settings import FitSettings
-
-_MOST_SUSPECTS = 24
 
 
 class Fitted(NamedTuple):
@@ -26,7 +23,6 @@ class Fitted(NamedTuple):
     Args:
         shares: of the classes among the training images, as predicted.
         left_out: each image's class as predicted without its label, or -1.
-        suspects: the rows whose labels are most likely wrong, and the likelier classes.
     """
 
     classifier: Classifier
@@ -34,7 +30,6 @@ class Fitted(NamedTuple):
     calibrated_on: str
     shares: Floats
     left_out: Integers
-    suspects: tuple[Integers, Integers]
     choice: str = ""  # what `auto` decided, in words
 
 
@@ -69,6 +64,5 @@ def checked(
     estimate = expectation(examples, classifier, judged, domains)
     answers = classifier.predict(examples.features)[examples.training]
     shares = np.bincount(answers, minlength=examples.class_count) / len(answers)
-    rows, likelier = (own[:_MOST_SUSPECTS] for own in suspects(examples))
     calibrated_on = "left-out labels" if judged else "nothing"
-    return Fitted(classifier, estimate, calibrated_on, shares, left_out, (rows, likelier))
+    return Fitted(classifier, estimate, calibrated_on, shares, left_out)

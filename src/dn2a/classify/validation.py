@@ -57,7 +57,7 @@ def usual_temperature(logits: Floats) -> float:
 
 
 def best_temperature(examples: Examples, rows: Integers, logits: Floats) -> Floats:
-    """The likeliest, given the usual: a few easy labels prove no certainty, nor a few misses chance."""
+    """The likeliest, given the usual: a few easy labels prove no certainty."""
     usual, images = usual_temperature(logits), len(np.unique(rows))
     scaled, truth = logits.astype(float) / usual, (np.arange(len(rows)), examples.labels[rows])
 

@@ -13,6 +13,7 @@ from dn2a.classify.examples import Examples
 from dn2a.classify.finetune import finetune
 from dn2a.classify.fitting import Fitted, checked, fit_and_check
 from dn2a.classify.propagate import propagate
+from dn2a.classify.suspects import suspects
 from dn2a.classify.tuning import tune
 from dn2a.classify.validation import Judged
 from dn2a.classify.what_to_label import most_useful
@@ -82,6 +83,10 @@ class Workspace:
             examples = self._unlabelled
         return most_useful(examples, count, seed, seen)
 
+    def suspects(self) -> tuple[Integers, Integers]:
+        """The rows whose labels are most likely wrong, worst first, and the likelier classes."""
+        return suspects(self.examples)
+
     def nearest_by_domain(self, query: Floats, count: int) -> dict[str, Ranked]:
         """For one embedding, the `count` rows of each domain that are nearest by cosine."""
         found, domains = {}, self._unlabelled.domains
@@ -114,11 +119,10 @@ class Workspace:
         fitted = checked(*auto.joined(examples, propagate(examples), frozen, tuned), names)
         left_out = np.full(len(self.table), -1)
         left_out[tuned.rows] = fitted.left_out
-        suspects = tuned.rows[fitted.suspects[0]], fitted.suspects[1]
         choice = (
             f"Tuned the encoder, on views {tuned.invariances}, and blended it with the frozen one."
         )
-        return tuned.encoder, fitted._replace(left_out=left_out, suspects=suspects, choice=choice)
+        return tuned.encoder, fitted._replace(left_out=left_out, choice=choice)
 
     def _finetuned(
         self, examples: Examples, settings: FitSettings, names: list[str]

@@ -45,7 +45,8 @@ def benchmark(
     name: Annotated[
         str,
         Argument(
-            help="real-domains, picks, few-labels, pacs, domainnet, domainnet-category-shift, "
+            help="real-domains, new-domain, picks, few-labels, pacs, domainnet, "
+            "domainnet-category-shift, "
             "open-set, few-shot or ablation."
         ),
     ],

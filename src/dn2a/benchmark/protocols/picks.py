@@ -11,15 +11,20 @@ from pydantic import Field
 from dn2a._util.arrays import Integers, random_rows, unit
 from dn2a._util.notices import warn
 from dn2a.benchmark.baselines.active_learning import STRATEGIES, Asker, asker
+from dn2a.benchmark.folds import (
+    Fold,
+    by_data_set,
+    chosen_folds,
+    embedded,
+    fit_settings,
+)
 from dn2a.benchmark.jobs import Job, Plan, Request, Score
-from dn2a.benchmark.protocols.real_domains import _by_data_set, _embedded, _Fold, chosen_folds
 from dn2a.classify.examples import Examples
 from dn2a.classify.propagate import propagate
 from dn2a.classify.what_to_label import most_useful
 from dn2a.data.table import codes
 from dn2a.errors import unknown
-from dn2a.networks.encoder import DEFAULT_ENCODER
-from dn2a.settings import Checked, FitSettings
+from dn2a.settings import Checked
 
 _RAW = "-uncentred"
 _PEERS = [name + form for name in STRATEGIES for form in ("", _RAW)]
@@ -37,9 +42,7 @@ class Options(Checked):
 
 
 def plan(request: Request) -> Plan:
-    options, values = request.options(Options), request.other_settings()
-    encoder = str(values.pop("encoder", DEFAULT_ENCODER))
-    settings = FitSettings.from_values(values).refusing_unused(values)
+    options, (encoder, settings) = request.options(Options), fit_settings(request)
     rows = list(request.methods or [row for row in _ROWS if not row.endswith(_RAW)])
     for row in set(rows) - set(_ROWS):
         raise unknown("row", row, _ROWS)
@@ -59,13 +62,13 @@ def plan(request: Request) -> Plan:
         f"sources, up to {options.pool:,} images. The peers get unit features, centred by domain "
         "as ours are unless the row says otherwise."
     )
-    return Plan(jobs, [note], summed_up=_by_data_set)
+    return Plan(jobs, [note], summed_up=by_data_set)
 
 
 @lru_cache(maxsize=1)
-def _pool(fold: _Fold, draw: int, most: int) -> Examples:
+def _pool(fold: Fold, draw: int, most: int) -> Examples:
     """With the true labels."""
-    everything = _embedded(fold)[1].examples
+    everything = embedded(fold)[1].examples
     known = np.flatnonzero(everything.labels >= 0)
     return everything.subset(random_rows(known, min(most, int(_SHARE * len(known))), draw))
 
@@ -99,8 +102,8 @@ def _picks(row: str, pool: Examples, draw: int, options: Options) -> list[Intege
     return [np.flatnonzero(labels >= 0)]
 
 
-def _run(fold: _Fold, row: str, draw: int, options: Options) -> list[Score]:
-    _, sources, tests = _embedded(fold)
+def _run(fold: Fold, row: str, draw: int, options: Options) -> list[Score]:
+    _, sources, tests = embedded(fold)
     pool, truth = _pool(fold, draw, options.pool), tests.table.labels
 
     def accuracy(rows: Integers) -> float:
