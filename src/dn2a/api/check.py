@@ -46,7 +46,8 @@ def check_embedded(model: Model, new: Workspace) -> Summary:
     rows = sample_of(given)
     domain = NewDomain(model.classifier, new.features[rows], group_codes(new.table.groups)[rows])
     signs, foreign = checking.Signs.of(domain), checking.is_foreign(domain)
-    estimate, known, others = signs.estimate(), given[rows] >= 0, int((given < 0).sum())
+    estimate = signs.estimate(checking.OF_ADAPTED if "adapted" in model.info else None)
+    known, others = given[rows] >= 0, int((given < 0).sum())
     judges = known & ~np.isin(new.images.digests[rows], model.seen.digests[model.seen.labels >= 0])
     if known.any():
         right = domain.guesses == given[rows]

@@ -22,7 +22,7 @@ from dn2a._util.tensor_files import read_tensors, tensor_bytes
 from dn2a.artifacts.model_summary import summary
 from dn2a.artifacts.run import is_run
 from dn2a.artifacts.seen import Seen
-from dn2a.classify.adaptation import adapted
+from dn2a.classify.adapted import adapted
 from dn2a.classify.advice import warning_for
 from dn2a.classify.classifier import Classifier
 from dn2a.data.frames import Renamed
@@ -153,7 +153,7 @@ class Model(Tabular):
 
     def classifier_adapted_to(self, features: Floats) -> Classifier:
         rows = np.arange(len(features))
-        return adapted(self.classifier, features, np.full_like(rows, -1), rows)[0]
+        return adapted(self.classifier, features, np.full_like(rows, -1), rows).classifier
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write the model's folder, which `dn2a.load` opens."""

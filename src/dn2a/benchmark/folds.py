@@ -5,9 +5,8 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from dn2a._util.arrays import Floats, Mask
+from dn2a._util.arrays import Mask
 from dn2a._util.notices import warn
 from dn2a.api.fit import starting_encoder
 from dn2a.artifacts.encoders import NamedEncoder, open_encoder
@@ -19,8 +18,7 @@ from dn2a.data.reading import read_data
 from dn2a.data.sampling import draw_each_class
 from dn2a.data.table import Table
 from dn2a.errors import DN2AError
-from dn2a.features.embedder import Embedder
-from dn2a.networks.encoder import DEFAULT_ENCODER, Encoder
+from dn2a.networks.encoder import DEFAULT_ENCODER
 from dn2a.settings import FitSettings
 
 
@@ -102,19 +100,6 @@ def with_drawn_labels(images: Workspace, each_class: int, draw: int) -> Workspac
 def showing(images: Workspace, rows: Mask) -> Workspace:
     """The same images, with only the labels of these rows."""
     return replace(images, table=replace(images.table, labels=images.table.showing(rows)))
-
-
-def features_by(tests: Workspace, encoder: Encoder) -> Floats:
-    """What the model's encoder would give, without running its frozen part again."""
-    if encoder.tuned is None:
-        return tests.features
-    blocks = np.array_split(np.arange(len(tests.table)), len(tests.table) // 1000 + 1)
-    pixels = (
-        tests.images[rows].pixels(encoder.spec.image_size, encoder.spec.pixel_rules)
-        for rows in blocks
-    )
-    tuned = [Embedder(encoder).tuned_part(torch.from_numpy(block)) for block in pixels]
-    return np.hstack([tests.features, np.vstack(tuned)])
 
 
 def by_data_set(scores: list[Score]) -> list[Score]:

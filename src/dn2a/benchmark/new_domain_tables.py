@@ -13,6 +13,7 @@ Trials = dict[tuple[str, str, str], Figures]  # by data set, domain and draw
 
 _HELD_OUT = "check, calibrated on the other data sets"
 _TRUTH = "true, new domain"
+_CASES = ("no labels", "half the classes", "suggested labels", "random labels")
 _ESTIMATES = {
     "check": _TRUTH,
     _HELD_OUT: _TRUTH,
@@ -23,12 +24,13 @@ _ESTIMATES = {
     "check, random labels": _TRUTH,
     "check, half the classes": "true, half the classes",
     "fit, known domains": "true, known domains",
+    **{f"check after adapt, {case}": f"adapt, {case}" for case in _CASES},
 }
 _REMEDIES = {
-    "adapt": _TRUTH,
-    "adapt, half the classes": "true, half the classes",
-    "adapt, suggested labels": "true, suggested labels",
-    "adapt, random labels": "true, random labels",
+    f"{verb}, {case}": f"true, {case}"
+    for case in _CASES
+    for verb in ("adapt", "adapt without tuning")
+} | {
     "fit alone, suggested labels": "true, suggested labels",
 }
 _LARGE_FALL, _SMALL_FALL = 25, 10

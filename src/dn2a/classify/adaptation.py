@@ -14,8 +14,6 @@ from dn2a.classify.classifier import Classifier
 from dn2a.classify.examples import Examples
 from dn2a.classify.graph import Graph, diffuse
 from dn2a.classify.linear import discriminant, ridge
-from dn2a.classify.validation import best_temperature, leave_labels_out, matching_temperature
-from dn2a.errors import DN2AError
 
 FEWEST_IMAGES, _MOST_UNLABELLED = 20, 4000
 _COMPONENTS, _ROUNDS, _REFITS = 128, 6, 2
@@ -146,27 +144,3 @@ class NewDomain:
             bias=(kept * old.bias + bias[rows]).astype(np.float32),
             temperature=np.array(1, np.float32),
         )
-
-
-def adapted(
-    old: Classifier, features: Floats, labels: Integers, groups: Integers
-) -> tuple[Classifier, Integers]:
-    """A classifier for these images, and each one's class as predicted without its label, or -1.
-
-    It is calibrated on left-out labels; failing those, it is no surer on average than the old one.
-    """
-    classes, rows = len(old.prototypes), sample_of(labels)
-    if len(features) < (needed := max(FEWEST_IMAGES, 2 * classes)) and (labels < 0).all():
-        raise DN2AError(f"adapting without labels needs at least {needed} images")
-    domain, left_out = NewDomain(old, features[rows], groups[rows]), np.full(len(labels), -1)
-    examples = domain.examples.with_labels(labels[rows], classes)
-    new, features = domain.classifier_for(examples), examples.features
-    if judged := leave_labels_out(examples, domain.classifier_for, seed=0, needs_class=False):
-        new.temperature = best_temperature(examples, *judged)
-        left_out[rows[judged.rows]] = judged.logits.argmax(axis=1)
-    else:
-        confidence = old.probabilities(features).max(axis=1).mean()
-        new.temperature = matching_temperature(new.scores(features), confidence)
-    ones, frozen = np.ones(len(rows), np.float32), features[:, : len(old.source_mean)]
-    new.describe_sources(frozen, new.predict(features), ones, examples.domains, classes)
-    return new, left_out

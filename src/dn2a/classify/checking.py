@@ -21,6 +21,10 @@ class Calibration(NamedTuple):
     reach: float = 0.13
 
 
+# An adapted model agrees with its domain by design, so only its confidence tells.
+OF_ADAPTED = Calibration(slack=1, reach=0.18)
+
+
 class Estimate(NamedTuple):
     """An accuracy with its 80 % interval, as shares."""
 

@@ -1,5 +1,6 @@
 """`check` and `adapt` on any data sets, each domain left out in turn."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -26,7 +27,7 @@ from dn2a.classify.validation import calibration_error
 from dn2a.classify.workspace import Workspace
 from dn2a.data.table import codes, group_codes
 from dn2a.errors import DN2AError
-from dn2a.settings import Checked
+from dn2a.settings import AdaptSettings, Checked
 
 _ASIDE, _MOST_ASIDE = 0.2, 500
 
@@ -74,7 +75,7 @@ def _run(fold: Fold, labels: int, draw: int) -> list[Score]:
         "suggested labels": np.isin(rows, _unlabelled(new).suggest(count)),
         "random labels": np.isin(rows, random_rows(rows, count, draw)),
     }
-    figures = _of_fit(trial) | _of_check(trial, picks) | _of_adapt(trial, picks)
+    figures = _of_fit(trial) | _of_check(trial, picks) | _of_adapt(trial, picks, draw)
     figures |= _with_half_the_classes(trial, draw)
     figures["fit alone, suggested labels"] = _fitted_alone(fold, picks["suggested labels"], draw)
     return [
@@ -91,11 +92,8 @@ def _trial(fold: Fold, labels: int, draw: int) -> Trial:
     sources = folds.with_drawn_labels(everything[~aside], labels, draw)
     model = fit_model(sources, named, fold.settings.model_copy(update={"seed": draw}))
     asked = np.flatnonzero(aside & everything.table.labelled)
-    new, known = (
-        Workspace(own.table, own.images, folds.features_by(own, model.encoder), model.encoder)
-        for own in (tests, everything[random_rows(asked, _MOST_ASIDE, draw)])
-    )
-    return Trial(model, new, known)
+    known = everything[random_rows(asked, _MOST_ASIDE, draw)]
+    return Trial(model, tests.retuned(model.encoder), known.retuned(model.encoder))
 
 
 def _unlabelled(images: Workspace) -> Workspace:
@@ -147,14 +145,21 @@ def _of_check(trial: Trial, picks: dict[str, Mask]) -> Figures:
     return figures | {f"sign: {name}": 100 * share for name, share in signs._asdict().items()}
 
 
-def _of_adapt(trial: Trial, picks: dict[str, Mask]) -> Figures:
+def _of_adapt(trial: Trial, picks: dict[str, Mask], draw: int) -> Figures:
     model, new, _ = trial
-    figures = {"adapt": _accuracy(adapt_embedded(model, _unlabelled(new)), new)}
+    figures = _after_adapting(model, new, np.zeros(len(new.table), bool), "no labels", draw)
     for kind, rows in picks.items():
-        adapted = adapt_embedded(model, folds.showing(new, rows))
-        figures[f"true, {kind}"] = _accuracy(model, new[~rows])
-        figures[f"adapt, {kind}"] = _accuracy(adapted, new[~rows])
+        figures |= _after_adapting(model, new, rows, kind, draw)
     return figures
+
+
+def _after_adapting(model: Model, new: Workspace, rows: Mask, kind: str, draw: int) -> Figures:
+    figures, shown = {f"true, {kind}": _accuracy(model, new[~rows])}, folds.showing(new, rows)
+    quick, _ = adapt_embedded(model, shown, AdaptSettings(tuning_steps=0))
+    figures[f"adapt without tuning, {kind}"] = _accuracy(quick, new[~rows])
+    adapted, shown = adapt_embedded(model, shown, AdaptSettings(seed=draw))
+    figures[f"adapt, {kind}"] = _accuracy(adapted, replace(shown, table=new.table)[~rows])
+    return figures | _interval(f"check after adapt, {kind}", check_embedded(adapted, shown[~rows]))
 
 
 def _with_half_the_classes(trial: Trial, draw: int) -> Figures:
@@ -162,10 +167,8 @@ def _with_half_the_classes(trial: Trial, draw: int) -> Figures:
     classes = np.array(new.table.classes, object)
     part = new[np.isin(new.table.labels, random_rows(classes, (len(classes) + 1) // 2, draw))]
     blind, kind = _unlabelled(part), "half the classes"
-    return _interval(f"check, {kind}", check_embedded(model, blind)) | {
-        f"true, {kind}": _accuracy(model, part),
-        f"adapt, {kind}": _accuracy(adapt_embedded(model, blind), part),
-    }
+    figures = _after_adapting(model, part, blind.table.labelled, kind, draw)
+    return figures | _interval(f"check, {kind}", check_embedded(model, blind))
 
 
 def _fitted_alone(fold: Fold, rows: Mask, draw: int) -> float:
@@ -176,5 +179,4 @@ def _fitted_alone(fold: Fold, rows: Mask, draw: int) -> float:
         return 100 * float((rest.table.labels == found.pop()).mean())
     settings = fold.settings.model_copy(update={"seed": draw})
     model = fit_model(folds.showing(tests, rows), named, settings)
-    features = folds.features_by(rest, model.encoder)
-    return _accuracy(model, Workspace(rest.table, rest.images, features, model.encoder))
+    return _accuracy(model, rest.retuned(model.encoder))

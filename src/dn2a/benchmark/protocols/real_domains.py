@@ -21,7 +21,6 @@ from dn2a.benchmark.folds import (
     by_data_set,
     chosen_folds,
     embedded,
-    features_by,
     fit_settings,
     with_drawn_labels,
 )
@@ -94,7 +93,7 @@ def _run(request: Request, fold: Fold, row: str, labels: int, draw: int) -> list
         model = fit_model(sources, named, fold.settings.model_copy(update=changes))
         if row == "auto":
             figures[f": {_SECONDS}"] = time.perf_counter() - start + _seconds_to_embed(sources)
-        guesses = model.classifier.predict(features_by(tests, model.encoder))
+        guesses = model.classifier.predict(tests.retuned(model.encoder).features)
     right = guesses == codes(tests.table.labels, sources.table.classes)
     recalls = [right[tests.table.labels == name].mean() for name in tests.table.classes]
     title = f"{fold.name}, {labels} labels a class"
