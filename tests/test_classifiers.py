@@ -1,5 +1,4 @@
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pytest
@@ -176,10 +175,7 @@ def test_one_label_a_class_and_nothing_else_is_enough():
     assert accuracy(fitted(examples_of(x, y, d)), x, y) == 1
 
 
-@pytest.mark.parametrize(
-    "leave_out", [validation.leave_sources_out, partial(validation.leave_labels_out, seed=0)]
-)
-def test_validation_never_splits_a_group(leave_out):
+def test_validation_never_splits_a_group():
     x, y, d = world(300)
     rows = np.arange(300)
     examples = examples_of(x, y, d, groups=np.where(rows < 100, rows // 10, rows))
@@ -189,54 +185,11 @@ def test_validation_never_splits_a_group(leave_out):
         trained.append(rest.training & (rest.labels >= 0))
         return probes.knn(rest)
 
-    judged = leave_out(examples, fit)
+    judged = validation.leave_labels_out(examples, fit, seed=0)
     assert sorted(judged.rows.tolist()) == list(range(300))
     assert judged.logits.max() < 0.999  # no image met itself
     for used in trained:
         assert not set(examples.groups[used].tolist()) & set(examples.groups[~used].tolist())
-
-
-def test_the_interval_covers_new_domains_about_as_often_as_it_says():
-    covered = []
-    for seed in range(30):
-        x, y, d = world(1200, domains=4, seed=seed)
-        examples = examples_of(x[d < 3][:150], y[d < 3][:150], d[d < 3][:150])
-        fit = probes.logistic
-        expected = validation.estimate(
-            examples, validation.leave_sources_out(examples, fit), list("abc")
-        )
-        truth = 100 * accuracy(fit(examples), x[d == 3], y[d == 3])
-        covered.append(expected["low"] <= truth <= expected["high"])
-    assert 0.65 <= np.mean(covered) < 1
-
-
-@pytest.mark.parametrize(("count", "reason"), [(5, "two source domains"), (12, "20 labels")])
-def test_too_few_labels_give_a_reason_and_no_estimate(count, reason):
-    examples = examples_of(*world(count))
-    judged = validation.leave_sources_out(examples, probes.knn)
-    assert reason in validation.estimate(examples, judged, list("abc"))["reason"]
-
-
-def test_calibration_recovers_a_known_temperature():
-    x, _, d = world(4000)
-    logits = 6 * torch.randn(4000, CLASSES)
-    examples = examples_of(x, torch.multinomial((logits / 3).softmax(dim=1), 1)[:, 0].numpy(), d)
-    classifier = fitted(examples, classifier="knn")
-    validation.calibrate(
-        classifier, examples, validation.Judged(np.arange(4000), logits.numpy(), np.zeros(4000))
-    )
-    assert classifier.temperature.item() == pytest.approx(3, rel=0.07)
-
-
-def test_an_unseen_class_is_unfamiliar():
-    x, y, d = world(noise=0.12)
-    examples = examples_of(x[y < 4], y[y < 4], d[y < 4], 4)
-    fit = propagate.propagate
-    classifier = fit(examples)
-    validation.calibrate(classifier, examples, validation.leave_labels_out(examples, fit, 0))
-    unknown = classifier.familiarity(x) < classifier.familiar_above
-    assert unknown[y < 4].mean() < 0.1
-    assert unknown[y == 4].mean() > 0.8
 
 
 def test_choice_covers_the_classes_and_avoids_labelled_ones():

@@ -60,8 +60,6 @@ def test_grouping_and_precision_of_features_made_of_class_and_domain():
     assert diagnostics.grouping(features, labels) == pytest.approx(0.1, abs=0.01)
     expected = {"in_domain": 1, "plain": 1, "double_lock": 1, "chance": 0.5}
     assert diagnostics.neighbor_precision(features, domains, labels) == expected
-    labels[7] = 0
-    assert diagnostics.contradicted(features, domains, labels, labels) == [(7, 1, 1.0)]
 
 
 def test_gradcam_finds_the_bright_corner():

@@ -74,6 +74,18 @@ def test_tabs_that_label_at_once_lose_nothing(data, run, tmp_path):
     assert points[-1]["accuracy"] == pytest.approx(model.info["estimate"]["accuracy"])
 
 
+def test_with_a_model_the_button_adapts_it_until_a_class_is_added(data, model, tmp_path):
+    with labelling(data, tmp_path / "l.csv", encoder=model) as page:
+        assert page.settled()["adapts"]
+        page.act("label", labels={"across": [0, 1]})
+        page.act("fit")
+        done = page.until(lambda state: state["fit"] and not state["fit"]["running"])["fit"]
+        assert done.get("report"), done
+        page.act("label", labels={"stripes": [30]}, create=True)
+        assert not page.settled()["adapts"]
+    assert dn2a.load(tmp_path / "l-model").info["adapted"]["labels"] == {"across": 2}
+
+
 def test_deep_images_show_as_the_model_sees_them(tmp_path, run):
     random = np.random.default_rng(0)
     (folder := tmp_path / "deep" / "scope").mkdir(parents=True)

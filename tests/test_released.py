@@ -31,7 +31,6 @@ def test_a_model_predicts_the_same_also_after_saving_it_again(expected, name):
     dn2a.load(name).save("again")
     calls = {
         "predict": ("images/sand", {}),
-        "adapt": ("images", {"adapt": True}),
         "unknown": ("images", {"unknown": True}),
     }
     for model in (dn2a.load(name), dn2a.load("again")):
@@ -43,6 +42,16 @@ def test_a_model_predicts_the_same_also_after_saving_it_again(expected, name):
             ]
             assert model.predict(calls[call][0], **calls[call][1]) == rows
     assert dn2a.fit("images", encoder=name).info["encoder_saw_sources"]
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_a_model_can_be_checked_and_adapted(expected, name):
+    labels = {str(path): path.parent.name for path in Path("images/sand").glob("*/[01].png")}
+    checked, truth = dn2a.check(name, "images"), expected[name]["evaluate"]["accuracy"]
+    assert checked["low"] - 25 < truth < checked["high"] + 25
+    dn2a.adapt(name, "images", "new", labels=labels)
+    assert dn2a.evaluate("new", "images")["accuracy"] > truth - 10
+    assert len(dn2a.predict(name, "images", adapt=True)) == checked["images"]
 
 
 def test_a_run_embeds_reports_and_resumes(expected):

@@ -31,6 +31,26 @@ def test_the_report_on_a_model_gives_the_measured_accuracy(tree, model, tmp_path
     assert (tmp_path / "confusion.pdf").read_bytes().startswith(b"%PDF")
 
 
+def test_the_confusion_is_never_of_taught_labels(own_tree, run, tmp_path):
+    random, data = np.random.default_rng(0), dn2a.read_data(own_tree)
+    nonsense = dict(zip(data.paths, random.choice(CLASSES, len(data)), strict=True))
+    data = dn2a.read_data(data, labels=nonsense)
+    model = dn2a.fit(data, encoder=run, classifier="knn")
+    assert dn2a.evaluate(model, data)["accuracy"] == 100
+    page = dn2a.report(model, tmp_path / "r.html", data=data).read_text("utf-8")
+    cells = re.findall(r'<td style="background[^>]*>(\d*)<', page)
+    matrix = np.array([int(cell or 0) for cell in cells]).reshape(3, 3)
+    assert matrix.sum() == 72
+    assert matrix.trace() < 36
+    opening, research = page.split("<body>")[1].split("For researchers")
+    assert "Not yet" in opening
+    assert ", taken for " in opening
+    assert "--classifier auto" in opening
+    for term in ("onnectivity", "t-SNE", "Pretrain"):
+        assert term not in re.sub('src="[^"]*"', "", opening)
+    assert "Connectivity" in research
+
+
 @pytest.mark.usefixtures("as_command")
 def test_an_unfinished_run_on_images_without_labels(own_tree, tmp_path, monkeypatch):
     for file in own_tree.glob("*/*/*"):

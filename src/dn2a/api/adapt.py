@@ -80,6 +80,7 @@ def adapt_embedded(old: Model, new: Workspace, settings: AdaptSettings) -> tuple
         "predicted": dict(zip(old.classes, sizes, strict=True)),
         "estimate": estimate | {"reason": "the model is adapted to one domain"},
         "suspects": [],
+        "data": None,
     }
     seen = Seen(new.images.digests, given, np.zeros(len(given), bool), left_out)
     return Model(new.encoder, classifier, seen.after(old.seen), info), new

@@ -91,12 +91,14 @@ def _cell(domains: list[Figures]) -> Iterator[tuple[str, str, float]]:
             high = column(f"{row}: high", row)
             yield "The interval holds the truth", row, 100 * ((low <= true) & (true <= high)).mean()
             yield "Width of the interval", row, (high - low).mean()
-    for row in ("true, known domains", _TRUTH, *_REMEDIES):
+    for row in ("true, known domains", _TRUTH):
         yield "Accuracy", row, column(row, row).mean()
     for row, truth in _REMEDIES.items():
-        gains, errors = column(row, row) - column(truth, row), 100 - column(truth, row)
-        yield "Errors removed", row, 100 * gains.sum() / max(errors.sum(), 1e-9)
-        yield "Change in the domain that gains least", row, gains.min()
+        if len(before := column(truth, row)):
+            gains = column(row, row) - before
+            yield "Accuracy", row, (before + gains).mean()
+            yield "Errors removed", row, 100 * gains.sum() / max((100 - before).sum(), 1e-9)
+            yield "Change in the domain that gains least", row, gains.min()
     for what, where in product(("calibration error", "unknown"), ("known domains", "new domain")):
         yield "Confidence", f"{what}, {where}", column(f"{what}, {where}", _TRUTH).mean()
 

@@ -23,6 +23,11 @@ class Adapted(NamedTuple):
     left_out: Integers
 
 
+def fewest_to_adapt_to(classes: int) -> int:
+    """Of images, if none has a label."""
+    return max(FEWEST_IMAGES, 2 * classes)
+
+
 def adapted(
     old: Classifier,
     features: Floats,
@@ -36,7 +41,7 @@ def adapted(
     agreeing with itself proves nothing. A given `confidence` overrules both.
     """
     classes, rows = len(old.prototypes), sample_of(labels)
-    if len(features) < (needed := max(FEWEST_IMAGES, 2 * classes)) and (labels < 0).all():
+    if len(features) < (needed := fewest_to_adapt_to(classes)) and (labels < 0).all():
         raise DN2AError(f"adapting without labels needs at least {needed} images")
     domain, left_out = NewDomain(old, features[rows], groups[rows]), np.full(len(labels), -1)
     examples = domain.examples.with_labels(labels[rows], classes)

@@ -2,11 +2,10 @@
 
 from dn2a.diagnostics.connectivity import connectivity, shared_information
 from dn2a.diagnostics.gradcam import gradcam
-from dn2a.diagnostics.structure import contradicted, grouping, neighbor_precision, tsne
+from dn2a.diagnostics.structure import grouping, neighbor_precision, tsne
 
 __all__ = [
     "connectivity",
-    "contradicted",
     "gradcam",
     "grouping",
     "neighbor_precision",

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from dn2a.neighbors import Search, centre_domains, nearest
+from dn2a.neighbors import Search, centre_domains
 
 _SPARE_IMAGES = 10
 
@@ -41,28 +41,6 @@ def neighbor_precision(
     shares = [float(h / t) if t else None for h, t in zip(hits, tries, strict=True)]
     chance = float((labels.bincount() / len(labels)).square().sum())
     return {**dict(zip(names, shares, strict=True)), "chance": chance}
-
-
-def contradicted(
-    features: Tensor, domains: Tensor, labels: Tensor, beliefs: Tensor
-) -> list[tuple[int, int, float]]:
-    """Labelled rows of whose ten nearest images at least seven are of one other class.
-
-    `beliefs` gives the class of each possible neighbour, by its label or a prediction. Returns the
-    row, that class and its share, most contradicted first.
-    """
-    z, pool = centre_domains(features.float(), domains), (beliefs >= 0).nonzero()[:, 0]
-    if len(pool) <= 10 or not (labels >= 0).any():
-        return []
-    # A class too small to fill a neighbourhood would always be outvoted.
-    large = beliefs[pool].bincount(minlength=int(labels.max()) + 1) > 4
-    rows = ((labels >= 0) & large[labels]).nonzero()[:, 0]
-    votes = beliefs[pool[nearest(z[rows], z[pool], 10, groups=(rows, pool)).indices]]
-    winners = votes.mode(dim=1).values
-    counts = (votes == winners[:, None]).sum(dim=1)
-    places = ((winners != labels[rows]) & (counts >= 7)).nonzero()[:, 0]
-    found = [(int(rows[p]), int(winners[p]), int(counts[p]) / 10) for p in places]
-    return sorted(found, key=lambda entry: -entry[2])
 
 
 def tsne(features: Tensor) -> NDArray[np.float32]:

@@ -54,6 +54,11 @@ class Assistant:
             self._prior = wanted, prior
         return prior
 
+    def model_to_adapt(self, current: Current) -> Model | None:
+        """The page's model, unless the user has changed its classes."""
+        is_same = self.model is not None and set(current.classes) == set(self.model.classes)
+        return self.model if is_same else None
+
     def neighbours(self, row: int) -> list[int]:
         """The images most like this one, from the other domains in turn if there are any."""
         if not self.readable[row]:

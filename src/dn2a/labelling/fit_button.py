@@ -1,4 +1,4 @@
-"""The page's button: fit and save a model, then write its predictions and its report."""
+"""The page's button: fit or adapt a model, and save it with its predictions and its report."""
 
 import contextvars
 import itertools
@@ -12,6 +12,7 @@ from dn2a.data.reading import read_data
 from dn2a.data.table import Table
 from dn2a.errors import DN2AError
 from dn2a.labelling.session import ClosedError, Session
+from dn2a.settings import AdaptSettings
 
 REPORT, PREDICTIONS = "report.html", "predictions.csv"
 
@@ -64,6 +65,7 @@ class FitButton:
             self._tell(running=False)
 
     def _make_model(self) -> None:
+        from dn2a.api.adapt import adapt
         from dn2a.api.fit import fit
         from dn2a.api.predict import predict
         from dn2a.api.report import report
@@ -75,7 +77,13 @@ class FitButton:
         data = read_data(**source | {"labels": [*source["labels"], *labels]})
         names = (f"{self._out}{f'-{n}' * (n > 1)}" for n in itertools.count(1))
         folder = Path(next(name for name in names if not os.path.lexists(name)))
-        model = fit(data, folder, keep_class=data.classes, **self._options)
+        if old := session.assistant and session.assistant.model_to_adapt(session.labels.current):
+            shown, given = data[session.shown], self._options["settings"]
+            own = {name: given[name] for name in given.keys() & AdaptSettings.model_fields.keys()}
+            chosen = dict(zip(shown.paths, shown.labels, strict=True))
+            model = adapt(old, shown, folder, labels=chosen, settings=own)
+        else:
+            model = fit(data, folder, keep_class=data.classes, **self._options)
         self.folder = folder
         self._tell(stage="Predicting", folder=os.path.abspath(folder), summary=model.summary())
         predict(model, data, folder / PREDICTIONS)

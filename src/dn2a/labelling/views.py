@@ -114,7 +114,7 @@ class Views:
             "revision": rows.revision,
             "advised": rows.advised,
             "ready": bool(rows.advised),
-            "adapts": bool(session.assistant and session.assistant.model),
+            "adapts": bool(session.assistant and session.assistant.model_to_adapt(labels.current)),
             "classes": rows.classes,
             "labelled": by_domain.tolist(),
             "proposed": proposals.tolist(),

@@ -2,29 +2,63 @@
 
 from typing import Any
 
+import numpy as np
+
 from dn2a.artifacts import model_summary
+from dn2a.artifacts.model import Model
 from dn2a.errors import some
+from dn2a.reporting.answers import Answers
 from dn2a.reporting.sample import Sample
 
 _FEW_LABELS_A_CLASS = 5
+_GOOD, _FAIR = 85, 70
+_NAMED = 3
 
 
-def outlook(sample: Sample, numbers: dict[str, Any], held_out: tuple[float, int] | None) -> str:
-    precision = numbers["neighbor_precision"]
-    if sample.model:
-        text = " ".join(model_summary.outlook(sample.model.info))
-    elif precision["plain"] is not None:
-        text = (
-            "There is no classifier yet. As an optimistic guide: an image's nearest "
-            f"labelled image in another source has its class {precision['plain']:.0%} of the time "
-            f"(chance: {precision['chance']:.0%})."
+def trust(model: Model, new: Answers | None) -> tuple[str, str]:
+    """A verdict in a few words, and the figures behind it."""
+    known, figures = model.info["estimate"].get("known"), model_summary.outlook(model.info)
+    where = "the domain that it was adapted to" if "adapted" in model.info else "its own domains"
+    if new:
+        figures.append(
+            f"Measured on {len(new.rows):,} unseen images of {new.where}: {new.accuracy:.1%}."
         )
+    if known is None and new is None:
+        return "That cannot be told yet.", " ".join(figures)
+    if new and (known is None or 100 * new.accuracy < known):
+        known, where = 100 * new.accuracy, new.where or where
+    if known >= _GOOD:
+        verdict = f"Mostly, in {where}."
+    elif known >= _FAIR:
+        verdict = f"In {where}, only if a person checks its answers."
     else:
-        text = "Accuracy in a new domain cannot be judged without labels in two source domains."
-    if held_out:
-        where = some(sample.holdout) or "the test split"
-        text += f" Measured on {held_out[1]:,} unseen images of {where}: {held_out[0]:.1%}."
-    return text
+        verdict = f"Not yet, in {where}."
+    wrong = f"About {100 - known:.0f} in 100 answers there are wrong."
+    return verdict, " ".join([wrong, *figures] if known < 99.5 else figures)
+
+
+def failures(answers: Answers | None, names: list[str]) -> str:
+    if answers is None:
+        return "No labelled image was left out to test it on, so that is not known."
+    if not (mistakes := answers.mistakes()):
+        return f"It got all {len(answers.rows):,} of the test images right."
+    sizes = np.bincount(answers.truth)
+    kinds = (
+        f"{names[true]} for {names[guess]} ({count:,} of {sizes[true]:,})"
+        for (true, guess), count in mistakes[:_NAMED]
+    )
+    return f"Most often it takes {'; '.join(kinds)}."
+
+
+def outlook_without_model(numbers: dict[str, Any]) -> str:
+    precision = numbers["neighbor_precision"]
+    if precision["plain"] is None:
+        return "Accuracy in a new domain cannot be judged without labels in two source domains."
+    return (
+        "There is no classifier yet. As an optimistic guide: an image's nearest "
+        f"labelled image in another source has its class {precision['plain']:.0%} of the time "
+        f"(chance: {precision['chance']:.0%})."
+    )
 
 
 def grouping(numbers: dict[str, Any]) -> str:
@@ -49,28 +83,39 @@ def grouping(numbers: dict[str, Any]) -> str:
     )
 
 
-def next_step(sample: Sample, numbers: dict[str, Any], doubts: int) -> str:
-    """Advice from the source domains only, so that following it selects nothing on the target."""
-    model, run, precision = sample.model, sample.run, numbers["neighbor_precision"]
-    metrics = run.metrics if run else []
-    if run and len(metrics) < run.settings["epochs"]:
-        return (
-            f"This run is at epoch {len(metrics)} of {run.settings['epochs']}. "
+def steps_for_encoder(sample: Sample, numbers: dict[str, Any]) -> list[str]:
+    run, precision = sample.run, numbers["neighbor_precision"]
+    if run and len(run.metrics) < run.settings["epochs"]:
+        return [
+            f"This run is at epoch {len(run.metrics)} of {run.settings['epochs']}. "
             "Let it finish; the same pretrain command resumes it."
-        )
+        ]
+    steps = ["Fit a classifier on this encoder: dn2a fit DATA --encoder ENCODER --out MODEL."]
     if not (sample.labels[sample.is_source] >= 0).any():
-        return "Label a few images: dn2a suggest picks the most useful ones. Then run dn2a fit."
+        return ["Label a few images with dn2a label, which picks the most useful ones.", *steps]
     if precision["plain"] is not None and precision["plain"] < (1 + precision["chance"]) / 2:
-        return (
-            "Neighbours across domains are often of the wrong class, so the encoder is the limit. "
-            "Pretrain for longer, or try a larger pretrained encoder."
+        remedy = "Pretrain for longer, or try" if run else "fit tunes it for that; or try"
+        steps.append(
+            f"This encoder often confuses classes across domains. {remedy} a larger pretrained one."
         )
-    if model is None:
-        return "Fit a classifier on this encoder: dn2a fit DATA --encoder ENCODER --out MODEL."
-    if "reason" in model.info["estimate"] and len(model.info["sources"]) > 1:
-        return "Label some images in each source domain, so that fit can check itself."
-    if scarce := [name for name, n in model.info["labels"].items() if n < _FEW_LABELS_A_CLASS]:
-        return f"Add labels, above all for {some(scarce)}; dn2a suggest picks useful images."
+    return steps
+
+
+def steps_for_model(model: Model, sources: Answers | None, doubts: int) -> list[str]:
+    """From the sources alone, so that following them selects nothing on a held-out domain."""
+    info, steps = model.info, []
+    is_good = info["estimate"].get("known", 0) >= _GOOD
     if doubts:
-        return f"Check the {doubts:,} labels that their neighbours contradict, shown below."
-    return "Label a few images from the new domain, and confirm the accuracy with dn2a evaluate."
+        steps.append(f"Look at the doubtful labels below ({doubts:,}), and correct any wrong ones.")
+    if "adapted" in info:
+        if not is_good:
+            steps.append("Label more images of this domain, and adapt the first model with them.")
+        return [*steps, "For any other domain, go back to the first model and run dn2a check."]
+    if scarce := [name for name, n in info["labels"].items() if n < _FEW_LABELS_A_CLASS]:
+        steps.append(f"Add labels with dn2a label, above all for {some(scarce)}, and fit again.")
+    elif not is_good and sources and (mistakes := sources.mistakes()):
+        names = dict.fromkeys(model.classes[c] for c in mistakes[0][0] if c < len(model.classes))
+        steps.append(f"Label more images of {' and '.join(names)} with dn2a label, and fit again.")
+    if not is_good and info["classifier"] != "auto":
+        steps.append("Fit with --classifier auto, which tunes the encoder to your images.")
+    return [*steps, "Before you rely on it in a new domain, run dn2a check on that one's images."]

@@ -6,11 +6,12 @@ from typing import Any
 import jinja2
 import numpy as np
 import torch
-from torch import Tensor
 
 from dn2a import __version__, diagnostics
+from dn2a.artifacts.model import Model
 from dn2a.data.table import counts
-from dn2a.reporting import charts, findings, galleries
+from dn2a.reporting import answers, charts, findings, galleries
+from dn2a.reporting.answers import Answers
 from dn2a.reporting.charts import Chart
 from dn2a.reporting.sample import Sample
 
@@ -19,32 +20,17 @@ _MAPPED, _SHOWN, _GRID = 800, 12, 12
 
 def build(sample: Sample, numbers: dict[str, Any]) -> tuple[str, list[Chart]]:
     """The page, and the charts on it."""
-    model, source, names = sample.model, sample.is_source, sample.classes
-    parts: dict[str, Any] = {"uncertain": [], "confusion": None}
-    beliefs, held_out = sample.labels, None
-    if model:
-        probabilities = model.classifier.probabilities(sample.workspace.features)
-        confidence, guesses = torch.from_numpy(probabilities).max(dim=1)
-        beliefs = sample.labels.where(sample.labels >= 0, guesses)
-        rows = confidence.argsort()[:_SHOWN]
-        captions = [f"{names[guesses[row]]}, {confidence[row]:.0%}" for row in rows]
-        parts["uncertain"] = galleries.tiles(sample, rows, captions)
-        tested = (sample.labels >= 0) & sample.is_unseen & ~source
-        if tested.any():
-            held_out = float((guesses == sample.labels)[tested].float().mean()), int(tested.sum())
-        judged = tested if held_out else sample.labels >= 0
-        if judged.any():
-            parts["confusion"] = _confusion(sample.labels[judged], guesses[judged], names)
-
-    own = source.nonzero()[:, 0]
-    doubts = diagnostics.contradicted(
-        sample.features[own], sample.domains[own], sample.labels[own], beliefs[own]
-    )
-    rows = own[[row for row, _, _ in doubts[:_SHOWN]]]
+    doubts, likelier = sample.suspects()
     captions = [
-        f"labelled {names[sample.labels[own[row]]]}, among {names[other]}"
-        for row, other, _ in doubts[:_SHOWN]
+        f"labelled {sample.data.labels[row]}, looks like {name}"
+        for row, name in zip(doubts[:_SHOWN], likelier, strict=False)
     ]
+    parts: dict[str, Any] = {"verdict": None, "uncertain": [], "confusion": None}
+    if sample.model:
+        parts |= _about_model(sample, sample.model, len(doubts))
+    else:
+        parts["outlook"] = findings.outlook_without_model(numbers)
+        parts["steps"] = findings.steps_for_encoder(sample, numbers)
     curves, maps = charts.curves(sample.run.metrics) if sample.run else [], _maps(sample)
 
     environment = jinja2.Environment(
@@ -57,16 +43,11 @@ def build(sample: Sample, numbers: dict[str, Any]) -> tuple[str, list[Chart]]:
         sample=sample,
         version=__version__,
         numbers=numbers,
-        findings={
-            "In a new domain": findings.outlook(sample, numbers, held_out),
-            "Features": findings.grouping(numbers),
-            "Next": findings.next_step(sample, numbers, len(doubts)),
-        },
+        grouping=findings.grouping(numbers),
         table=_table(sample),
         curves=curves,
         maps=maps,
-        held_out=held_out,
-        doubts=galleries.tiles(sample, rows, captions),
+        doubts=galleries.tiles(sample, torch.tensor(doubts[:_SHOWN]), captions),
         doubt_count=len(doubts),
         nearest=galleries.nearest(sample),
         attention=galleries.attention(sample),
@@ -74,6 +55,23 @@ def build(sample: Sample, numbers: dict[str, Any]) -> tuple[str, list[Chart]]:
         **parts,
     )
     return html, [*curves, *maps, *([parts["confusion"]["chart"]] if parts["confusion"] else [])]
+
+
+def _about_model(sample: Sample, model: Model, doubts: int) -> dict[str, Any]:
+    probabilities, names = model.classifier.probabilities(sample.workspace.features), sample.classes
+    confidence, guesses = probabilities.max(axis=1), probabilities.argmax(axis=1)
+    new, sources = answers.in_new_domain(sample, guesses), answers.in_sources(sample, guesses)
+    rows, judged = confidence.argsort()[:_SHOWN], new or sources
+    captions = [f"{names[guesses[row]]}, {confidence[row]:.0%}" for row in rows]
+    verdict, outlook = findings.trust(model, new)
+    return {
+        "verdict": verdict,
+        "outlook": outlook,
+        "failures": findings.failures(judged, names),
+        "steps": findings.steps_for_model(model, sources, doubts),
+        "uncertain": galleries.tiles(sample, torch.tensor(rows), captions),
+        "confusion": judged and _confusion(sample, judged),
+    }
 
 
 def _table(sample: Sample) -> dict[str, Any]:
@@ -86,17 +84,19 @@ def _table(sample: Sample) -> dict[str, Any]:
     }
 
 
-def _confusion(truth: Tensor, guesses: Tensor, names: list[str]) -> dict[str, Any]:
-    matrix = np.zeros((len(names), len(names)), dtype=np.int64)
-    np.add.at(matrix, (truth.numpy(), guesses.numpy()), 1)
+def _confusion(sample: Sample, judged: Answers) -> dict[str, Any]:
+    names, places = sample.classes, judged.examples(_SHOWN)
+    matrix = judged.matrix(len(names))
     shares = matrix / matrix.sum(axis=1, keepdims=True).clip(min=1)
-    mistakes = torch.stack([truth, guesses], dim=1)[truth != guesses].tolist()
-    pairs = Counter((names[actual], names[guess]) for actual, guess in mistakes)
+    captions = [f"{names[judged.truth[p]]}, taken for {names[judged.guesses[p]]}" for p in places]
     return {
+        "images": len(judged.rows),
+        "where": judged.where,
+        "examples": galleries.tiles(sample, torch.tensor(judged.rows[places]), captions),
         "counts": matrix if len(names) <= _GRID else None,
         "shares": shares,
         "chart": charts.heat_map(shares),
-        "commonest": pairs.most_common(_GRID),
+        "commonest": [((names[a], names[b]), n) for (a, b), n in judged.mistakes()[:_GRID]],
     }
 
 

@@ -1,11 +1,13 @@
 """The images that `diagnose` and `report` look at, embedded by a run, a model or a timm name."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from dn2a._util.arrays import Integers
 from dn2a.artifacts.encoders import EncoderName, NamedEncoder, open_encoder
 from dn2a.artifacts.model import Model
 from dn2a.augment import StrongAugment, Views, views_for
@@ -50,6 +52,17 @@ class Sample:
             return StrongAugment(self.encoder.spec.image_size)
         shared = {k: v for k, v in self.run.settings.items() if k in PretrainSettings.model_fields}
         return views_for(PretrainSettings.from_values(shared))
+
+    def suspects(self) -> tuple[Integers, list[str]]:
+        """The source rows whose labels are most likely wrong, and the likelier classes."""
+        rows = np.flatnonzero(self.is_source.numpy())
+        # A tuned copy has learned the labels, the wrong ones too.
+        frozen = np.hsplit(self.workspace.features, 1 + bool(self.encoder.tuned))[0]
+        sources = replace(self.workspace, features=frozen)[rows]
+        if len(classes := sources.table[sources.table.splits == "train"].classes) < 2:
+            return rows[:0], []
+        doubted, likelier = sources.suspects()
+        return rows[doubted], [classes[other] for other in likelier]
 
     def from_sources(self, count: int) -> Tensor:
         """Rows of source images from all domains in turn, labelled ones first."""

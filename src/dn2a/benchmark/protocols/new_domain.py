@@ -21,6 +21,7 @@ from dn2a.benchmark.folds import Fold
 from dn2a.benchmark.jobs import Job, Plan, Request, Score
 from dn2a.benchmark.new_domain_tables import Figures, summed_up
 from dn2a.classify.adaptation import NewDomain, sample_of
+from dn2a.classify.adapted import fewest_to_adapt_to
 from dn2a.classify.advice import LABELS_A_CLASS, warning_for
 from dn2a.classify.checking import Signs
 from dn2a.classify.validation import calibration_error
@@ -155,6 +156,8 @@ def _of_adapt(trial: Trial, picks: dict[str, Mask], draw: int) -> Figures:
 
 def _after_adapting(model: Model, new: Workspace, rows: Mask, kind: str, draw: int) -> Figures:
     figures, shown = {f"true, {kind}": _accuracy(model, new[~rows])}, folds.showing(new, rows)
+    if not rows.any() and len(rows) < fewest_to_adapt_to(len(model.classes)):
+        return figures
     quick, _ = adapt_embedded(model, shown, AdaptSettings(tuning_steps=0))
     figures[f"adapt without tuning, {kind}"] = _accuracy(quick, new[~rows])
     adapted, shown = adapt_embedded(model, shown, AdaptSettings(seed=draw))
