@@ -75,7 +75,7 @@ def adapt_embedded(old: Model, new: Workspace, settings: AdaptSettings) -> tuple
         "tuning_steps": settings.tuning_steps if tunes else 0,
     }
     estimate = {"known": 100 * confidence} if (left_out >= 0).any() else {}
-    info = old.info | {
+    info: dict[str, Any] = old.info | {
         "adapted": adaptation,
         "predicted": dict(zip(old.classes, sizes, strict=True)),
         "estimate": estimate | {"reason": "the model is adapted to one domain"},

@@ -12,11 +12,11 @@ from dn2a.classify.classifier import Classifier
 
 Action = Literal["use", "adapt", "label"]
 LABELS_A_CLASS = 3
-_GOOD = 0.8
+_GOOD, _VERY_GOOD = 0.8, 0.9
 _SMALL_FALL, _LARGE_FALL = 0.1, 0.25
 _WORTH_ADAPTING = 0.05  # of the answers
 _GLANCED_AT, _FEWEST_STRANGE = 400, 5
-_ALARMING_FALL = 0.15
+_ALARMING_FALL, _PILED = 0.15, 2 / 3
 
 
 def has_fallen(estimate: Estimate, in_sources: float) -> bool:
@@ -31,7 +31,7 @@ def action_for(
     would_change = 1 - signs.as_adapted > _WORTH_ADAPTING and others >= FEWEST_IMAGES
     is_sound = not has_fallen(estimate, in_sources) and not (foreign and not labels)
     if is_sound and estimate.accuracy >= _GOOD:
-        return "adapt" if would_change and estimate.accuracy < 0.9 else "use"
+        return "adapt" if would_change and estimate.accuracy < _VERY_GOOD else "use"
     if labels * signs.chance >= 1 or not others:
         return "adapt" if labels else "use"
     return "label"
@@ -53,7 +53,6 @@ def warning_for(
     else:
         return None
     shares = np.bincount(domain.guesses) / len(domain.guesses)
-    pile = f"; it calls {shares.max():.0%} of them {classes[shares.argmax()]}" * bool(
-        shares.max() > 2 / 3
-    )
+    commonest = classes[int(shares.argmax())]
+    pile = f"; it calls {shares.max():.0%} of them {commonest}" if shares.max() > _PILED else ""
     return f"Warning: {cause}{pile}. Run dn2a check on them before you rely on its answers."

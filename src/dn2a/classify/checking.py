@@ -60,8 +60,9 @@ class Signs(NamedTuple):
         # It is the second if even classes would cut through clusters, and the images are familiar.
         cuts = np.clip((CLUSTERED + 0.05 - domain.cohesion(even)[0]) / 0.1, 0, 1)
         familiar = np.clip((0.4 - classifier.is_strange(features).mean()) / 0.2, 0, 1)
-        stand = (float((own == domain.guesses).mean()) for own in (even, adapted))
-        return cls(chance, confidence, *stand, float(cuts * familiar * (not is_foreign(domain))))
+        if_even, as_adapted = (float((own == domain.guesses).mean()) for own in (even, adapted))
+        trust = float(cuts * familiar * (not is_foreign(domain)))
+        return cls(chance, confidence, if_even, as_adapted, trust)
 
     def estimate(self, calibration: Calibration | None = None) -> Estimate:
         """Answers that adapting would change are wrong; so are more where the model is unsure."""

@@ -81,10 +81,8 @@ class Examples:
 
     def described(self, classifier: Classifier) -> Classifier:
         """The classifier, told where the training images and their labelled classes lie."""
-        features, labels, domains = (
-            own[self.training] for own in (self.features, self.labels, self.domains)
-        )
-        weights = (labels >= 0).astype(np.float32)
+        features, labels = self.features[self.training], self.labels[self.training]
+        weights, domains = (labels >= 0).astype(np.float32), self.domains[self.training]
         return classifier.describe_sources(features, labels, weights, domains, self.class_count)
 
 

@@ -1,6 +1,7 @@
 """What to expect of a fitted classifier: in more images of its sources, and in a new domain."""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -38,9 +39,8 @@ def expectation(
     if judged is None or (examples.labels >= 0).sum() < _LEAST_LABELS:
         return {"reason": f"that needs {_LEAST_LABELS} labels, and two for most classes"}
     rows = random_rows(np.flatnonzero(examples.usable), _MOST_IMAGES, seed=0)
-    features, given, domains = (
-        a[rows] for a in (examples.features, examples.labels, examples.domains)
-    )
+    features, given = examples.features[rows], examples.labels[rows]
+    domains = examples.domains[rows]
     probabilities, asked = classifier.probabilities(features), judged.by_image()
     confidence, free = probabilities.max(axis=1), given < 0
     hits = asked.logits.argmax(axis=1) == examples.labels[asked.rows]
@@ -55,8 +55,11 @@ def expectation(
     chance, sources = min(known, 1 / examples.class_count), {}
     for code, name in enumerate(domain_names):
         if (own := counted & (domains == code)).sum() >= _LEAST_A_SOURCE:
-            skills = (np.average(r[own], weights=weights[own]) - chance for r in (far, near))
-            kept = np.clip(np.divide(*(max(skill, 1e-6) for skill in skills)), 0, 1)
+            across, within = (
+                max(np.average(right[own], weights=weights[own]) - chance, 1e-6)
+                for right in (far, near)
+            )
+            kept = min(across / within, 1)
             # Twice, since the guesses were made with all sources, and so agree too well.
             sources[name] = float(chance + (known - chance) * kept**2)
     if len(sources) < 2:
@@ -64,13 +67,13 @@ def expectation(
         return {"known": 100 * known, "reason": reason}
 
     # A prediction interval for one more domain.
-    angles, accuracy = angle(np.array(list(sources.values()))), np.mean(list(sources.values()))
+    angles, accuracy = angle(np.array(list(sources.values()))), fmean(sources.values())
     between = max(angles.var(ddof=1), _BETWEEN_DOMAINS**2)
     reach = _NORMAL_80 * np.sqrt(between + 1 / (4 * len(asked.rows) + 2))
     low, high = share_at(angle(accuracy) + np.array([-reach, reach]))
     return {
         "known": 100 * known,
-        "accuracy": 100 * float(accuracy),
+        "accuracy": 100 * accuracy,
         "low": 100 * float(low),
         "high": 100 * float(high),
         "sources": {name: {"accuracy": 100 * share} for name, share in sources.items()},

@@ -85,7 +85,7 @@ def blended(parts: Iterable[tuple[Classifier, float]], x: Floats) -> Classifier:
     return Classifier(weight, bias)
 
 
-def skill(right: Floats, truth: Integers, weights: Floats | None = None) -> float:
+def skill(right: Floats | Mask, truth: Integers, weights: Floats | None = None) -> float:
     """Balanced accuracy on a scale where chance is 0 and no mistake is 1."""
     weights = np.ones(len(truth)) if weights is None else weights
     totals = np.bincount(truth, weights)

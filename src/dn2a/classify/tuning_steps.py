@@ -59,7 +59,7 @@ class Trainer:
 
     def begin(self, head: nn.Module) -> None:
         self._head = head.to(self.device)
-        groups = [{"params": self.network.trained.values()}, {"params": head.parameters()}]
+        groups = [{"params": own} for own in (self.network.trained.values(), head.parameters())]
         self._optimizer = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
 
     def teach(self, targets: Integers, labelled: Mask, guessed: Mask, domains: Integers) -> None:
@@ -72,10 +72,11 @@ class Trainer:
         ]
 
     @torch.no_grad()
-    def embed(self, rows: Mask | slice = slice(None), change: int = 0) -> Floats:
+    def embed(self, rows: Mask | None = None, change: int = 0) -> Floats:
         """Small and so quick; flipped and turned by `change`, where that is harmless."""
         size, free, parts = self.network.size(_GUESSING_SCALE), self.invariances, []
-        for batch in self.pixels[rows].split(_BATCH):
+        pixels = self.pixels if rows is None else self.pixels[torch.tensor(rows)]
+        for batch in pixels.split(_BATCH):
             batch = interpolate(batch, size, mode="bicubic", antialias=True)
             batch = batch.flip(3) if free.flips and change % 2 else batch
             parts.append(self.network(batch.rot90(change * free.turns, (2, 3))).cpu())

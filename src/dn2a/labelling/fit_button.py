@@ -74,7 +74,8 @@ class FitButton:
         labels = [file.path] if any(own.label for own in file.decisions.values()) else []
         # Read by its origin, the model remembers where its data is.
         source: dict[str, Any] = self._data.origin or {"data": self._data, "labels": []}
-        data = read_data(**source | {"labels": [*source["labels"], *labels]})
+        source = source | {"labels": [*source["labels"], *labels]}
+        data = read_data(**source)
         names = (f"{self._out}{f'-{n}' * (n > 1)}" for n in itertools.count(1))
         folder = Path(next(name for name in names if not os.path.lexists(name)))
         if old := session.assistant and session.assistant.model_to_adapt(session.labels.current):

@@ -83,7 +83,8 @@ class _Forecaster:
         judged = validation.leave_labels_out(examples, propagate, seed=0)
         if judged is None or not judges[judged.rows].any():
             return point
-        judged = judged._make(column[judges[judged.rows]] for column in judged)
+        kept = judges[judged.rows]
+        judged = validation.Judged(judged.rows[kept], judged.logits[kept])
         names = self._session.domain_names
         return point | checked(propagate(examples), examples, judged, names).estimate
 

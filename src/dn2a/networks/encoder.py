@@ -96,7 +96,7 @@ class Encoder(nn.Module):
         if type(self.backbone) is not VisionTransformer:
             return False
         weights = self.backbone.state_dict()
-        dynamic = {"dynamic_img_size": True, "dynamic_img_pad": True}
+        dynamic: dict[str, Any] = {"dynamic_img_size": True, "dynamic_img_pad": True}
         self.backbone = timm.create_model(**self.spec.timm | dynamic)
         self.backbone.load_state_dict(weights)
         return True

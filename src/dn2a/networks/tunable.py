@@ -25,7 +25,8 @@ class Tunable:
         self._device, self._dtype = device, pick_dtype(device)
         self._running = copy.deepcopy(self._result)
         self._any_size = self._running.accept_any_size()
-        self._backbone: Any = self._running.to(device).backbone.eval().requires_grad_(False)
+        backbone: Any = self._running.to(device).backbone.eval().requires_grad_(False)
+        self._backbone = backbone
         self.trained = {
             name: weights.detach().clone().requires_grad_()
             for name, weights in self._backbone.named_parameters()

@@ -30,7 +30,7 @@ from dn2a.data.table import codes, group_codes
 from dn2a.errors import DN2AError
 from dn2a.settings import AdaptSettings, Checked
 
-_ASIDE, _MOST_ASIDE = 0.2, 500
+_MOST_KNOWN = 500
 
 
 class Options(Checked):
@@ -39,7 +39,7 @@ class Options(Checked):
 
 
 class Trial(NamedTuple):
-    """A model, and images that it has not seen: of the new domain, and more of its sources."""
+    """A model, the new domain's images, and source images whose labels it has not seen."""
 
     model: Model
     new: Workspace
@@ -58,10 +58,10 @@ def plan(request: Request) -> Plan:
     ]
     note = (
         f"Accuracy over images. Each model is fit's {settings.classifier} on {Path(encoder).name}, "
-        f"with {options.labels} random labels a class; draws: {draws}. A fifth of the sources' "
-        f"groups is set aside, to measure the known domains; ATC gets up to {_MOST_ASIDE} of those "
-        f"images with their labels. Labels in the new domain number {LABELS_A_CLASS} for each "
-        "class, and a model that learned them is scored on the other images. The rows of adapt "
+        f"with {options.labels} random labels a class; draws: {draws}. The known domains are "
+        f"measured on up to {_MOST_KNOWN} source images that fit saw without their labels; ATC "
+        f"gets those labels. Labels in the new domain number {LABELS_A_CLASS} for each class, and "
+        "a model that learned them is scored on the other images. The rows of adapt "
         "use the new domain's images, and so are adaptation."
     )
     return Plan(jobs, [note], summed_up=summed_up)
@@ -87,13 +87,13 @@ def _run(fold: Fold, labels: int, draw: int) -> list[Score]:
 
 def _trial(fold: Fold, labels: int, draw: int) -> Trial:
     named, everything, tests = folds.embedded(fold)
-    groups = group_codes(everything.table.groups)
-    names = np.unique(groups[everything.table.labelled])
-    aside = np.isin(groups, random_rows(names, max(1, int(_ASIDE * len(names))), draw))
-    sources = folds.with_drawn_labels(everything[~aside], labels, draw)
+    sources = folds.with_drawn_labels(everything, labels, draw)
     model = fit_model(sources, named, fold.settings.model_copy(update={"seed": draw}))
-    asked = np.flatnonzero(aside & everything.table.labelled)
-    known = everything[random_rows(asked, _MOST_ASIDE, draw)]
+    groups = group_codes(sources.table.groups)
+    hidden = everything.table.labelled & ~np.isin(groups, groups[sources.table.labelled])
+    if not hidden.any():
+        raise DN2AError(f"{fold.name} has no more labels than are drawn; lower protocol.labels")
+    known = everything[random_rows(np.flatnonzero(hidden), _MOST_KNOWN, draw)]
     return Trial(model, tests.retuned(model.encoder), known.retuned(model.encoder))
 
 
