@@ -27,7 +27,8 @@ class DN2AClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     Attributes:
         classes_: the classes, in the order of `predict_proba`'s columns.
-        estimate_: `accuracy`, `low` and `high` in a new domain, in percent; or a `reason` for none.
+        estimate_: in percent, the accuracy in the `known` domains; and `accuracy`, `low` and `high`
+            in a new one, or a `reason` for none.
     """
 
     def __init__(self, classifier: str = "propagate", random_state: int | None = 0) -> None:
