@@ -27,7 +27,14 @@ def test_every_verb_is_a_function():
 
 def test_help_opens_with_the_way_to_a_classifier(cli):
     shown = re.findall(r"(?m)^(?:  )?(\w[\w ]*?)(?::$|  )", cli("--help")[1])
-    assert shown[1:5] == ["From images to a classifier", "label", "suggest", "fit"]
+    assert shown[1:7] == [
+        "From images to a classifier",
+        "label",
+        "fit",
+        "check",
+        "adapt",
+        "predict",
+    ]
     assert shown[shown.index("Research") + 1 :][:3] == ["pretrain", "diagnose", "benchmark"]
     assert {command.callback.__name__ for command in app.registered_commands} <= set(shown)
 
