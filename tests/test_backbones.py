@@ -118,3 +118,19 @@ def test_a_model_too_large_for_onnx_is_refused(model, tmp_path, monkeypatch):
     monkeypatch.setattr("dn2a.artifacts.onnx_export._MAX_BYTES", 1000)
     with pytest.raises(DN2AError, match="2 GiB"):
         dn2a.export(model, tmp_path / "model.onnx")
+
+
+def test_weights_that_were_downloaded_once_need_no_network(tmp_path, monkeypatch):
+    save_file(timm.create_model("test_vit").state_dict(), tmp_path / "model.safetensors")
+    asked = []
+
+    def hub(*_, local_files_only=False, **options):
+        asked.append("cache" if local_files_only else "network")
+        if asked == ["cache"]:
+            raise FileNotFoundError
+        return tmp_path / "model.safetensors"
+
+    monkeypatch.setattr("timm.models._hub.hf_hub_download", hub)
+    for _ in range(2):
+        Encoder.create("test_vit")
+    assert asked == ["cache", "network", "cache"]

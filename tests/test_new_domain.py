@@ -132,6 +132,17 @@ def test_adapt_needs_only_the_model_and_leaves_it_as_it_was(own_tree, run, tree,
     assert "go back to the first model" in page
 
 
+def test_a_handful_of_images_gives_no_model_and_no_all_clear(tree, model):
+    dots = {str(tree / "sand/dots/0.png"): "dots"}
+    with pytest.raises(DN2AError, match="at least 20 images, or a label for every class"):
+        dn2a.adapt(model, tree / "sand/dots", labels=dots)
+    assert "at least 20 images" in dn2a.check(model, list(dots))["advice"]
+    each = {str(tree / "sand" / name / "0.png"): name for name in NAMES}
+    new = dn2a.adapt(model, list(each), labels=each)
+    assert dn2a.evaluate(new, tree, domain="sand")["accuracy"] > 90
+    assert "known" not in new.info["estimate"]
+
+
 def test_predict_adapts_as_adapt_does(tree, model):
     new = dn2a.adapt(model, tree / "sand")
     assert new.predict(tree / "sand") == dn2a.predict(model, tree / "sand", adapt=True)

@@ -15,6 +15,10 @@ def some(items: Iterable[object], limit: int = 5) -> str:
     return ", ".join(names[:limit]) + rest
 
 
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> DN2AError:
     """The error for a name outside a known set, with the likeliest intended one."""
     choices = sorted(known)

@@ -15,6 +15,7 @@ from dn2a.augment.domain_shift import Invariances
 from dn2a.classify.adaptation import FEWEST_IMAGES, sample_of
 from dn2a.classify.adapted import adapted
 from dn2a.classify.examples import Examples
+from dn2a.classify.expectation import LEAST_LABELS
 from dn2a.classify.retuning import retune
 from dn2a.classify.workspace import Workspace
 from dn2a.data.new_images import read_new_images
@@ -74,7 +75,7 @@ def adapt_embedded(old: Model, new: Workspace, settings: AdaptSettings) -> tuple
         "changed": 100 * float((answers != before).mean()),
         "tuning_steps": settings.tuning_steps if tunes else 0,
     }
-    estimate = {"known": 100 * confidence} if (left_out >= 0).any() else {}
+    estimate = {"known": 100 * confidence} if (left_out >= 0).sum() >= LEAST_LABELS else {}
     info: dict[str, Any] = old.info | {
         "adapted": adaptation,
         "predicted": dict(zip(old.classes, sizes, strict=True)),

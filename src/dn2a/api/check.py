@@ -9,7 +9,7 @@ from dn2a._util.files import PathLike
 from dn2a._util.results import Summary, columns_of
 from dn2a.artifacts.model import Model, load
 from dn2a.classify import advice, checking
-from dn2a.classify.adaptation import NewDomain, sample_of
+from dn2a.classify.adaptation import FEWEST_IMAGES, NewDomain, sample_of
 from dn2a.classify.what_to_label import most_useful
 from dn2a.classify.workspace import Workspace
 from dn2a.data.new_images import read_new_images
@@ -73,7 +73,7 @@ def check_embedded(model: Model, new: Workspace) -> Summary:
         "strange": 100 * float(model.classifier.is_strange(new.features).mean()),
         "foreign": foreign,
         "action": action,
-        "advice": _in_words(action, foreign, bool(judges.any()), len(picks)),
+        "advice": _in_words(action, foreign, bool(judges.any()), len(picks), len(given)),
         "to_label": new.table.paths[picks].tolist(),
     }
     table = ((name, count, model.source_classes[name]) for name, count in classes.items())
@@ -81,10 +81,14 @@ def check_embedded(model: Model, new: Workspace) -> Summary:
     return Summary(figures).shown_as(columns_of(("class", "here", "sources"), table), caption)
 
 
-def _in_words(action: advice.Action, foreign: bool, has_labels: bool, count: int) -> str:
+def _in_words(
+    action: advice.Action, foreign: bool, has_labels: bool, count: int, images: int
+) -> str:
     if action == "use":
         return "Use the model as it is."
     if action == "adapt":
         return f"Adapt the model to these images{', with these labels' * has_labels}."
     cause = "These images are unlike any that the model knows. " * foreign
+    if images < FEWEST_IMAGES:
+        return f"{cause}Check at least {FEWEST_IMAGES} images, or label {count} of these."
     return f"{cause}Label {count:,} of the images, and adapt the model with those labels."

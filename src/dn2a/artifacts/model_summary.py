@@ -2,21 +2,20 @@
 
 from typing import Any
 
-from dn2a.errors import some
+from dn2a.errors import counted, some
 
 _CLASSES_SHOWN, _SUSPECTS_SHOWN = 200, 5
 
 
 def summary(info: dict[str, Any]) -> list[str]:
     if adapted := info.get("adapted"):
-        return [
-            f"Adapted to {adapted['images']:,} images with {sum(adapted['labels'].values()):,} "
-            f"labels, which changed {adapted['changed']:.0f}% of their answers.",
-            *outlook(info)[:-1],
-        ]
-    counted = [f"{name} ({count:,})" for name, count in info["labels"].items()]
-    if len(counted) > _CLASSES_SHOWN:  # a slip is among the rarest
-        counted = [text for _, text in sorted(zip(info["labels"].values(), counted, strict=True))]
+        images = counted(adapted["images"], "image")
+        labels = counted(sum(adapted["labels"].values()), "label")
+        changed = f"which changed {adapted['changed']:.0f}% of their answers"
+        return [f"Adapted to {images} with {labels}, {changed}.", *outlook(info)[:-1]]
+    classes = [f"{name} ({count:,})" for name, count in info["labels"].items()]
+    if len(classes) > _CLASSES_SHOWN:  # a slip is among the rarest
+        classes = [text for _, text in sorted(zip(info["labels"].values(), classes, strict=True))]
     doubts = [
         "{image} is labelled {label}, and looks like {likelier}".format(**suspect)
         for suspect in info.get("suspects", [])
@@ -24,7 +23,7 @@ def summary(info: dict[str, Any]) -> list[str]:
     return [
         f"Fitted {info['classifier']} on {info['encoder']}: {len(info['classes']):,} classes, "
         f"{sum(info['labels'].values()):,} labels, {sum(info['sources'].values()):,} images.",
-        f"Classes, with their labels: {some(counted, _CLASSES_SHOWN)}.",
+        f"Classes, with their labels: {some(classes, _CLASSES_SHOWN)}.",
         *([info["choice"]] if "choice" in info else []),
         *outlook(info),
         *(f"Most likely wrong: {doubt}." for doubt in doubts[:_SUSPECTS_SHOWN]),

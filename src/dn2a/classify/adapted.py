@@ -24,7 +24,7 @@ class Adapted(NamedTuple):
 
 
 def fewest_to_adapt_to(classes: int) -> int:
-    """Of images, if none has a label."""
+    """Of images, unless every class has a label."""
     return max(FEWEST_IMAGES, 2 * classes)
 
 
@@ -41,8 +41,11 @@ def adapted(
     agreeing with itself proves nothing. A given `confidence` overrules both.
     """
     classes, rows = len(old.prototypes), sample_of(labels)
-    if len(features) < (needed := fewest_to_adapt_to(classes)) and (labels < 0).all():
-        raise DN2AError(f"adapting without labels needs at least {needed} images")
+    if (
+        len(features) < (needed := fewest_to_adapt_to(classes))
+        and len(set(labels) - {-1}) < classes
+    ):
+        raise DN2AError(f"adapting needs at least {needed} images, or a label for every class")
     domain, left_out = NewDomain(old, features[rows], groups[rows]), np.full(len(labels), -1)
     examples = domain.examples.with_labels(labels[rows], classes)
     new, features = domain.classifier_for(examples), examples.features

@@ -13,7 +13,7 @@ from dn2a.classify.linear import centred, right_by_others
 from dn2a.classify.validation import Judged
 
 _MOST_IMAGES = 4000
-_LEAST_LABELS, _LEAST_A_SOURCE = 10, 10
+LEAST_LABELS, _LEAST_A_SOURCE = 10, 10
 _FOLDS = 5
 _NORMAL_80 = 1.28
 _BETWEEN_DOMAINS = 0.13  # how far domains differ at least, on the arcsine scale
@@ -36,8 +36,8 @@ def expectation(
     Both rest on calibrated confidences over all images, since the few with labels are seldom
     typical. A wrong label lowers those, where a count of hits could rise by chance.
     """
-    if judged is None or (examples.labels >= 0).sum() < _LEAST_LABELS:
-        return {"reason": f"that needs {_LEAST_LABELS} labels, and two for most classes"}
+    if judged is None or (examples.labels >= 0).sum() < LEAST_LABELS:
+        return {"reason": f"that needs {LEAST_LABELS} labels, and two for most classes"}
     rows = random_rows(np.flatnonzero(examples.usable), _MOST_IMAGES, seed=0)
     features, given = examples.features[rows], examples.labels[rows]
     domains = examples.domains[rows]

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from dn2a._util.notices import is_first_process, printable
+from dn2a.errors import counted
 
 _MAX_ROWS, _MAX_COLUMNS = 40, 12
 
@@ -89,7 +90,7 @@ def evaluation(result: dict[str, Any]) -> None:
 def checkup(result: dict[str, Any]) -> None:
     labels = f", {result['labels']:,} of them labelled" * bool(result["labels"])
     say(
-        f"About {result['accuracy']:.0f}% right on these {result['images']:,} images{labels} "
+        f"About {result['accuracy']:.0f}% right on {counted(result['images'], 'image')}{labels} "
         f"(80% interval: {result['low']:.0f} to {result['high']:.0f}%)."
     )
     if known := result["accuracy_in_sources"]:

@@ -1,6 +1,7 @@
 """Backbones by name, from timm's registry, the Hugging Face hub or a folder. No pickle is read."""
 
 import inspect
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -110,6 +111,10 @@ class Backbone:
         file = self.config.hf_hub_filename or "model.safetensors"
         file = next(iter(_hub._get_safe_alternatives(file)), file)
         try:
+            with suppress(FileNotFoundError):  # what was downloaded once needs no network
+                source, revision = _hub.hf_split(self.config.hf_hub_id)
+                held = _hub.hf_hub_download(source, file, revision=revision, local_files_only=True)
+                return Path(held)
             return Path(_hub.download_from_hf(self.config.hf_hub_id, file))
         except Exception as error:  # the hub's client raises its own kinds, and its transport's
             raise DN2AError(

@@ -156,7 +156,7 @@ def _of_adapt(trial: Trial, picks: dict[str, Mask], draw: int) -> Figures:
 
 def _after_adapting(model: Model, new: Workspace, rows: Mask, kind: str, draw: int) -> Figures:
     figures, shown = {f"true, {kind}": _accuracy(model, new[~rows])}, folds.showing(new, rows)
-    if not rows.any() and len(rows) < fewest_to_adapt_to(len(model.classes)):
+    if len(rows) < fewest_to_adapt_to(len(model.classes)):
         return figures
     quick, _ = adapt_embedded(model, shown, AdaptSettings(tuning_steps=0))
     figures[f"adapt without tuning, {kind}"] = _accuracy(quick, new[~rows])
