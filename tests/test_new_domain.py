@@ -50,7 +50,7 @@ def test_other_class_shares_are_no_fault_and_are_left_alone(seed, kept):
     x, y = everything[rows], truth[rows]
     new = adapted_to(classifier, x)
     assert accuracy(new, x, y) >= accuracy(classifier, x, y) - 0.02
-    assert accuracy(new, everything, truth) > 0.5  # absent classes stay possible
+    assert accuracy(new, everything, truth) > 0.9  # absent classes are still known
 
 
 def test_a_few_labels_mend_classes_that_have_changed_places():

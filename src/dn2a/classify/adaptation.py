@@ -20,7 +20,6 @@ _COMPONENTS, _ROUNDS, _REFITS = 128, 6, 2
 # How well neighbours must agree, beyond chance, before classes count as clusters: all, and each.
 CLUSTERED, _A_CLUSTER = 0.65, 0.68
 _LABEL_WEIGHT = 3
-_OLD_SHARE = 0.2
 
 
 def sample_of(labels: Integers) -> Integers:
@@ -127,16 +126,16 @@ class NewDomain:
         return self._smoothed(own, 0.25, np.full(self._classes, 0.5), labels)
 
     def classifier_for(self, examples: Examples) -> Classifier:
-        """The beliefs as a linear map, plus a little of the old, which knows the absent classes."""
+        """The old one, corrected towards the beliefs. It still knows the classes absent here."""
         beliefs, old, mean = self.beliefs(examples.labels), self.classifier, self._inputs.mean(0)
         spread = np.sqrt(np.square(self._inputs - mean).sum(axis=1).mean()).clip(min=1e-12)
         x = np.hstack([(self._inputs - mean) / spread, np.full((len(beliefs), 1), 3)])
         weights = (beliefs.mean(axis=0) + 0.1 / self._classes)[beliefs.argmax(axis=1)] ** -0.5
         weights *= np.where(examples.labels >= 0, _LABEL_WEIGHT, 1) / weights.mean()
-        solved = ridge(x, beliefs, weights, penalty=0.2)
+        solved = ridge(x, beliefs - self._logits / self._lead, weights, penalty=2)
         weight = solved[:-1].T / spread
         bias = 3 * solved[-1] - weight @ mean
-        kept = _OLD_SHARE / self._lead / float(old.temperature)
+        kept = 1 / self._lead / float(old.temperature)
         rows = slice(None) if old.row_classes is None else old.row_classes
         return replace(
             old,
