@@ -34,6 +34,8 @@ def verbs(data: Path, out: Path, image: str) -> dict:
             {"out": model, "encoder": run, "classifier": "propagate", "label_fraction": 0.05},
         ),
         "evaluate": ([model, data], {}),
+        "check": ([model, data], {}),
+        "adapt": ([model, data], {"out": out / "adapted"}),
         "predict": ([model, data], {"out": out / "labels.csv"}),
         "search": ([model, image, data], {}),
         "diagnose": ([model], {}),

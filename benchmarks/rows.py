@@ -24,7 +24,7 @@ class Row(NamedTuple):
         return bool(self.peer_name)
 
 
-_LIGHTLY, _TIMM = "lightly's SimCLR", "a timm loop in bfloat16"
+_LIGHTLY, _TIMM = "lightly's SimCLR", "a timm loop, same arithmetic"
 ROWS = {
     **{
         f"views-{size}": Row(

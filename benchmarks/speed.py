@@ -55,10 +55,10 @@ def table(results: dict) -> str:
         value = side["value"]
         return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
-    lines = ["| Work | Peer | Unit | dn2a | Peer | Ratio | Target | Peak GB, dn2a / peer |"]
-    lines.append("|---|---|---|--:|--:|--:|--:|--:|")
+    lines = ["| Work | Peer | Unit | dn2a | Peer | Ratio | Target | Peak GB, dn2a / peer | On |"]
+    lines.append("|---|---|---|--:|--:|--:|--:|--:|---|")
     for name, row in ROWS.items():
-        cells = ["not measured", "", "", row.target, ""]
+        cells = ["not measured", "", "", row.target, "", ""]
         if found := results.get(name):
             sides = [found[side] for side in ("ours", "peer") if side in found]
             ratio = f"**{found['ratio']:.1f}×**" if row.peer else ""
@@ -69,6 +69,7 @@ def table(results: dict) -> str:
                 ratio,
                 row.target,
                 memory,
+                found["hardware"].replace("2 CPU threads ", "").replace("(", "").replace(")", ""),
             ]
         lines.append("| " + " | ".join([row.work, row.peer_name, row.unit, *cells]) + " |")
     return "\n".join(lines)

@@ -1,4 +1,7 @@
-"""`python timm_loop.py MODEL IMAGES OUT`: a timm loop in bfloat16, with a dn2a model's weights."""
+"""`python timm_loop.py MODEL IMAGES OUT`: a timm loop with a dn2a model's weights.
+
+It runs in bfloat16 where the processor has that, as dn2a does; elsewhere float32 is faster.
+"""
 
 import csv
 import json
@@ -20,9 +23,10 @@ transform = timm.data.create_transform(
 )
 dataset = timm.data.ImageDataset(str(images), transform=transform)
 loader = torch.utils.data.DataLoader(dataset, 32, num_workers=len(os.sched_getaffinity(0)))
-network.to(torch.bfloat16)
+dtype = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+network.to(dtype)
 with torch.inference_mode():
-    features = torch.cat([network(batch.bfloat16()) for batch, _ in loader]).float()
+    features = torch.cat([network(batch.to(dtype)) for batch, _ in loader]).float()
 
 paths = dataset.filenames(absolute=True)
 if out.suffix == ".npz":

@@ -154,25 +154,15 @@ def test_a_class_that_the_model_lacks_is_named(tree, model, verb):
         verb(model, tree / "sand", labels={str(tree / "sand/dots/0.png"): "dost"})
 
 
-@pytest.fixture
-def always_tuning(monkeypatch):
+def test_a_tuned_model_is_adapted_and_saved_whole(tree, labels, monkeypatch, tmp_path):
     monkeypatch.setattr("dn2a.classify.tuning._is_worse", lambda *_: False)
     monkeypatch.setattr("dn2a.classify.auto._FAIR", 2)
-    return {"pretrained": False, "image_size": 32, "tuning_steps": 8}
-
-
-def test_a_tuned_copy_is_tuned_further_and_saved(tree, labels, always_tuning, tmp_path):
-    old = dn2a.fit(tree, encoder="test_vit", holdout="sand", settings=always_tuning)
-    before = old.embed(tree / "sand")
-    new = dn2a.adapt(
-        old, tree / "sand", tmp_path / "a", labels=labels, settings={"tuning_steps": 8}
-    )
-    frozen, tuned = np.hsplit(dn2a.load(tmp_path / "a").embed(tree / "sand") == before, 2)
-    assert (frozen.all(), tuned.any()) == (True, False)
-    assert dn2a.load(tmp_path / "a").predict(tree / "sand") == new.predict(tree / "sand")
-    np.testing.assert_array_equal(old.embed(tree / "sand"), before)
-    quick = dn2a.adapt(old, tree / "sand", settings={"tuning_steps": 0})
-    assert quick.predict(tree / "sand") == old.predict(tree / "sand", adapt=True)
+    settings = {"pretrained": False, "image_size": 32, "tuning_steps": 4}
+    old = dn2a.fit(tree, encoder="test_vit", holdout="sand", settings=settings)
+    new = dn2a.adapt(old, tree / "sand", tmp_path / "a", labels=labels)
+    saved = dn2a.load(tmp_path / "a")
+    assert saved.encoder.tuned is not None
+    assert saved.predict(tree / "sand") == new.predict(tree / "sand") != old.predict(tree / "sand")
 
 
 def test_the_benchmark_calibrates_on_other_data_sets(tree, run, tmp_path):

@@ -141,11 +141,6 @@ class EncoderSettings(Checked):
         return self.model_dump(include=set(EncoderSettings.model_fields))
 
 
-class AdaptSettings(Checked):
-    tuning_steps: int = Field(default=120, ge=0)
-    seed: Seed = 0
-
-
 class FitSettings(EncoderSettings):
     """How a classifier is fitted on an encoder."""
 

@@ -117,7 +117,5 @@ def fit_model(workspace: Workspace, start: NamedEncoder, settings: FitSettings) 
             {"image": image, "label": label, "likelier": classes[other]}
             for image, label, other in suspects
         ],
-    }
-    decided = {"choice": fitted.choice, "invariances": fitted.invariances}
-    info |= {key: value for key, value in decided.items() if value}
+    } | ({"choice": fitted.choice} if fitted.choice else {})
     return Model(encoder, fitted.classifier, seen.after(start.seen), info)

@@ -26,11 +26,7 @@ _ESTIMATES = {
     "fit, known domains": "true, known domains",
     **{f"check after adapt, {case}": f"adapt, {case}" for case in _CASES},
 }
-_REMEDIES = {
-    f"{verb}, {case}": f"true, {case}"
-    for case in _CASES
-    for verb in ("adapt", "adapt without tuning")
-} | {
+_REMEDIES = {f"adapt, {case}": f"true, {case}" for case in _CASES} | {
     "fit alone, suggested labels": "true, suggested labels",
 }
 _LARGE_FALL, _SMALL_FALL = 25, 10

@@ -28,17 +28,11 @@ def fewest_to_adapt_to(classes: int) -> int:
     return max(FEWEST_IMAGES, 2 * classes)
 
 
-def adapted(
-    old: Classifier,
-    features: Floats,
-    labels: Integers,
-    groups: Integers,
-    confidence: float | None = None,
-) -> Adapted:
+def adapted(old: Classifier, features: Floats, labels: Integers, groups: Integers) -> Adapted:
     """A classifier for these images, calibrated on left-out labels.
 
     Failing those, its mean confidence is the accuracy that `check` expects of the old one, since
-    agreeing with itself proves nothing. A given `confidence` overrules both.
+    agreeing with itself proves nothing.
     """
     classes, rows = len(old.prototypes), sample_of(labels)
     if (
@@ -49,16 +43,14 @@ def adapted(
     domain, left_out = NewDomain(old, features[rows], groups[rows]), np.full(len(labels), -1)
     examples = domain.examples.with_labels(labels[rows], classes)
     new, features = domain.classifier_for(examples), examples.features
-    scores = new.scores(features)
-    if confidence is None:
-        confidence = Signs.of(domain).estimate().accuracy
-        if judged := leave_labels_out(examples, domain.classifier_for, seed=0, needs_class=False):
-            left_out[rows[judged.rows]] = answers = judged.logits.argmax(axis=1)
-            hits = answers == examples.labels[judged.rows]
-            # A count of a few hits is noisy, and a self-taught classifier is too sure of itself.
-            counted = (hits.sum() + _WORTH_IN_LABELS * confidence) / (len(hits) + _WORTH_IN_LABELS)
-            believed = softmax(scores / best_temperature(examples, *judged), axis=1).max(axis=1)
-            confidence = float(counted + believed.mean()) / 2
+    scores, confidence = new.scores(features), Signs.of(domain).estimate().accuracy
+    if judged := leave_labels_out(examples, domain.classifier_for, seed=0, needs_class=False):
+        left_out[rows[judged.rows]] = answers = judged.logits.argmax(axis=1)
+        hits = answers == examples.labels[judged.rows]
+        # A count of a few hits is noisy, and a self-taught classifier is too sure of itself.
+        counted = (hits.sum() + _WORTH_IN_LABELS * confidence) / (len(hits) + _WORTH_IN_LABELS)
+        believed = softmax(scores / best_temperature(examples, *judged), axis=1).max(axis=1)
+        confidence = float(counted + believed.mean()) / 2
     new.temperature = matching_temperature(scores, confidence)
     ones, frozen = np.ones(len(rows), np.float32), features[:, : len(old.source_mean)]
     new.describe_sources(frozen, new.predict(features), ones, examples.domains, classes)

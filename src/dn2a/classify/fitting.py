@@ -31,7 +31,6 @@ class Fitted(NamedTuple):
     shares: Floats
     left_out: Integers
     choice: str = ""  # what `auto` decided, in words
-    invariances: dict[str, bool] | None = None  # of tuning's views
 
 
 def fitter_for(settings: FitSettings) -> Fitter:

@@ -57,7 +57,7 @@ class Trainer:
         self.late_views: list[tuple[Tensor, Tensor]] = []
         self._steps, self._step, self._advance = steps, 0, advance
 
-    def begin(self, head: nn.Module) -> None:
+    def begin(self, head: CosineHead) -> None:
         self._head = head.to(self.device)
         groups = [{"params": own} for own in (self.network.trained.values(), head.parameters())]
         self._optimizer = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)

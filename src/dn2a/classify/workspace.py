@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import torch
 
 from dn2a._util.arrays import Floats, Integers, Mask, unit
 from dn2a._util.notices import notice
@@ -66,17 +65,6 @@ class Workspace:
         domains, groups = codes(self.table.domains), group_codes(self.table.groups)
         return Examples.of(self.features, domains, groups, self.table.splits == "val")
 
-    def retuned(self, encoder: Encoder) -> Self:
-        """As `encoder` embeds the images. It differs in the tuned copy, so only that is run."""
-        if encoder.tuned is None:
-            return self
-        blocks = np.array_split(np.arange(len(self.table)), len(self.table) // 500 + 1)
-        spec, embedder = encoder.spec, Embedder(encoder)
-        pixels = (self.images[rows].pixels(spec.image_size, spec.pixel_rules) for rows in blocks)
-        tuned = np.vstack([embedder.tuned_part(torch.from_numpy(own)) for own in pixels])
-        features = np.hstack([self.features[:, : tuned.shape[1]], tuned])
-        return type(self)(self.table, self.images, features, encoder)
-
     def set_labels(self, labels: Texts) -> None:
         self.table = replace(self.table, labels=labels)
 
@@ -134,8 +122,7 @@ class Workspace:
         choice = (
             f"Tuned the encoder, on views {tuned.invariances}, and blended it with the frozen one."
         )
-        found = tuned.invariances._asdict()
-        return tuned.encoder, fitted._replace(left_out=left_out, choice=choice, invariances=found)
+        return tuned.encoder, fitted._replace(left_out=left_out, choice=choice)
 
     def _finetuned(
         self, examples: Examples, settings: FitSettings, names: list[str]

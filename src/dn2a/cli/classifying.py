@@ -74,7 +74,6 @@ def adapt(
     images: o.Images,
     out: o.Out,
     labels: o.Labels = None,
-    settings: o.Set = None,
     column: o.Columns = None,
     overwrite: o.Overwrite = False,
 ) -> None:

@@ -12,7 +12,6 @@ from dn2a.data.reading import read_data
 from dn2a.data.table import Table
 from dn2a.errors import DN2AError
 from dn2a.labelling.session import ClosedError, Session
-from dn2a.settings import AdaptSettings
 
 REPORT, PREDICTIONS = "report.html", "predictions.csv"
 
@@ -79,10 +78,9 @@ class FitButton:
         names = (f"{self._out}{f'-{n}' * (n > 1)}" for n in itertools.count(1))
         folder = Path(next(name for name in names if not os.path.lexists(name)))
         if old := session.assistant and session.assistant.model_to_adapt(session.labels.current):
-            shown, given = data[session.shown], self._options["settings"]
-            own = {name: given[name] for name in given.keys() & AdaptSettings.model_fields.keys()}
-            chosen = dict(zip(shown.paths, shown.labels, strict=True))
-            model = adapt(old, shown, folder, labels=chosen, settings=own)
+            shown = data[session.shown]
+            given = dict(zip(shown.paths, shown.labels, strict=True))
+            model = adapt(old, shown, folder, labels=given)
         else:
             model = fit(data, folder, keep_class=data.classes, **self._options)
         self.folder = folder

@@ -1,10 +1,9 @@
 """`check` and `adapt` on any data sets, each domain left out in turn."""
 
-from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -28,7 +27,7 @@ from dn2a.classify.validation import calibration_error
 from dn2a.classify.workspace import Workspace
 from dn2a.data.table import codes, group_codes
 from dn2a.errors import DN2AError
-from dn2a.settings import AdaptSettings, Checked
+from dn2a.settings import Checked, FitSettings
 
 _MOST_KNOWN = 500
 
@@ -36,6 +35,7 @@ _MOST_KNOWN = 500
 class Options(Checked):
     labels: int = Field(default=10, ge=2)
     draws: int = Field(default=3, ge=1)
+    alone: Literal["auto", "propagate"] = "auto"
 
 
 class Trial(NamedTuple):
@@ -53,7 +53,7 @@ def plan(request: Request) -> Plan:
     draws = options.draws * request.seeds
     cases = product(range(draws), folds.chosen_folds(request, encoder, settings))
     jobs = [
-        Job(fold.job_name("new", options.labels, draw), partial(_run, fold, options.labels, draw))
+        Job(fold.job_name("new", options.labels, draw), partial(_run, fold, options, draw))
         for draw, fold in cases
     ]
     note = (
@@ -62,13 +62,14 @@ def plan(request: Request) -> Plan:
         f"measured on up to {_MOST_KNOWN} source images that fit saw without their labels; ATC "
         f"gets those labels. Labels in the new domain number {LABELS_A_CLASS} for each class, and "
         "a model that learned them is scored on the other images. The rows of adapt "
-        "use the new domain's images, and so are adaptation."
+        "use the new domain's images, and so are adaptation. Fit alone is "
+        f"{options.alone} on those images and labels, without the sources."
     )
     return Plan(jobs, [note], summed_up=summed_up)
 
 
-def _run(fold: Fold, labels: int, draw: int) -> list[Score]:
-    trial = _trial(fold, labels, draw)
+def _run(fold: Fold, options: Options, draw: int) -> list[Score]:
+    trial = _trial(fold, options.labels, draw)
     model, new, _ = trial
     count = min(LABELS_A_CLASS * len(model.classes), len(new.table) // 2)
     rows = np.arange(len(new.table))
@@ -76,9 +77,10 @@ def _run(fold: Fold, labels: int, draw: int) -> list[Score]:
         "suggested labels": np.isin(rows, _unlabelled(new).suggest(count)),
         "random labels": np.isin(rows, random_rows(rows, count, draw)),
     }
-    figures = _of_fit(trial) | _of_check(trial, picks) | _of_adapt(trial, picks, draw)
+    figures = _of_fit(trial) | _of_check(trial, picks) | _of_adapt(trial, picks)
     figures |= _with_half_the_classes(trial, draw)
-    figures["fit alone, suggested labels"] = _fitted_alone(fold, picks["suggested labels"], draw)
+    alone = FitSettings(classifier=options.alone, seed=draw)
+    figures["fit alone, suggested labels"] = _fitted_alone(fold, picks["suggested labels"], alone)
     return [
         Score(fold.name, name, fold.target, str(draw), value, len(rows))
         for name, value in figures.items()
@@ -94,7 +96,7 @@ def _trial(fold: Fold, labels: int, draw: int) -> Trial:
     if not hidden.any():
         raise DN2AError(f"{fold.name} has no more labels than are drawn; lower protocol.labels")
     known = everything[random_rows(np.flatnonzero(hidden), _MOST_KNOWN, draw)]
-    return Trial(model, tests.retuned(model.encoder), known.retuned(model.encoder))
+    return Trial(model, *(folds.as_embedded_by(model.encoder, own) for own in (tests, known)))
 
 
 def _unlabelled(images: Workspace) -> Workspace:
@@ -146,22 +148,20 @@ def _of_check(trial: Trial, picks: dict[str, Mask]) -> Figures:
     return figures | {f"sign: {name}": 100 * share for name, share in signs._asdict().items()}
 
 
-def _of_adapt(trial: Trial, picks: dict[str, Mask], draw: int) -> Figures:
+def _of_adapt(trial: Trial, picks: dict[str, Mask]) -> Figures:
     model, new, _ = trial
-    figures = _after_adapting(model, new, np.zeros(len(new.table), bool), "no labels", draw)
+    figures = _after_adapting(model, new, np.zeros(len(new.table), bool), "no labels")
     for kind, rows in picks.items():
-        figures |= _after_adapting(model, new, rows, kind, draw)
+        figures |= _after_adapting(model, new, rows, kind)
     return figures
 
 
-def _after_adapting(model: Model, new: Workspace, rows: Mask, kind: str, draw: int) -> Figures:
+def _after_adapting(model: Model, new: Workspace, rows: Mask, kind: str) -> Figures:
     figures, shown = {f"true, {kind}": _accuracy(model, new[~rows])}, folds.showing(new, rows)
     if len(rows) < fewest_to_adapt_to(len(model.classes)):
         return figures
-    quick, _ = adapt_embedded(model, shown, AdaptSettings(tuning_steps=0))
-    figures[f"adapt without tuning, {kind}"] = _accuracy(quick, new[~rows])
-    adapted, shown = adapt_embedded(model, shown, AdaptSettings(seed=draw))
-    figures[f"adapt, {kind}"] = _accuracy(adapted, replace(shown, table=new.table)[~rows])
+    adapted = adapt_embedded(model, shown)
+    figures[f"adapt, {kind}"] = _accuracy(adapted, new[~rows])
     return figures | _interval(f"check after adapt, {kind}", check_embedded(adapted, shown[~rows]))
 
 
@@ -170,16 +170,15 @@ def _with_half_the_classes(trial: Trial, draw: int) -> Figures:
     classes = np.array(new.table.classes, object)
     part = new[np.isin(new.table.labels, random_rows(classes, (len(classes) + 1) // 2, draw))]
     blind, kind = _unlabelled(part), "half the classes"
-    figures = _after_adapting(model, part, blind.table.labelled, kind, draw)
+    figures = _after_adapting(model, part, blind.table.labelled, kind)
     return figures | _interval(f"check, {kind}", check_embedded(model, blind))
 
 
-def _fitted_alone(fold: Fold, rows: Mask, draw: int) -> float:
+def _fitted_alone(fold: Fold, rows: Mask, settings: FitSettings) -> float:
     """`fit` on the new domain's images and those labels, with nothing from the sources."""
     named, _, tests = folds.embedded(fold)
     labels, rest = tests.table.labels, tests[~rows]
     if len(found := set(labels[rows])) < 2:
         return 100 * float((rest.table.labels == found.pop()).mean())
-    settings = fold.settings.model_copy(update={"seed": draw})
     model = fit_model(folds.showing(tests, rows), named, settings)
-    return _accuracy(model, rest.retuned(model.encoder))
+    return _accuracy(model, folds.as_embedded_by(model.encoder, rest))

@@ -18,6 +18,7 @@ from dn2a.api.fit import fit_model
 from dn2a.benchmark.baselines import on_embeddings, timm_finetuning
 from dn2a.benchmark.folds import (
     Fold,
+    as_embedded_by,
     by_data_set,
     chosen_folds,
     embedded,
@@ -93,7 +94,7 @@ def _run(request: Request, fold: Fold, row: str, labels: int, draw: int) -> list
         model = fit_model(sources, named, fold.settings.model_copy(update=changes))
         if row == "auto":
             figures[f": {_SECONDS}"] = time.perf_counter() - start + _seconds_to_embed(sources)
-        guesses = model.classifier.predict(tests.retuned(model.encoder).features)
+        guesses = model.classifier.predict(as_embedded_by(model.encoder, tests).features)
     right = guesses == codes(tests.table.labels, sources.table.classes)
     recalls = [right[tests.table.labels == name].mean() for name in tests.table.classes]
     title = f"{fold.name}, {labels} labels a class"
