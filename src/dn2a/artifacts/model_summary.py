@@ -12,7 +12,9 @@ def summary(info: dict[str, Any]) -> list[str]:
         images = counted(adapted["images"], "image")
         labels = counted(sum(adapted["labels"].values()), "label")
         changed = f"which changed {adapted['changed']:.0f}% of their answers"
-        return [f"Adapted to {images} with {labels}, {changed}.", *outlook(info)[:-1]]
+        unproven = "Without labels that can also do harm; three for each class are safer."
+        caveats = [] if adapted["labels"] else [unproven]
+        return [f"Adapted to {images} with {labels}, {changed}.", *outlook(info)[:-1], *caveats]
     classes = [f"{name} ({count:,})" for name, count in info["labels"].items()]
     if len(classes) > _CLASSES_SHOWN:  # a slip is among the rarest
         classes = [text for _, text in sorted(zip(info["labels"].values(), classes, strict=True))]
