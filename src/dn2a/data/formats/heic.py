@@ -31,6 +31,6 @@ def open_heic(content: bytes, claim: Claim, pixels: bool) -> Opened:
         return Opened(Samples(np.zeros((1, 1, 1), np.uint8)), remark=remark)
     claim(16 * file.size[0] * file.size[1])
     # libheif turns the picture upright, and the EXIF block only repeats how.
-    values = np.atleast_3d(np.asarray(file))
+    values = np.atleast_3d(np.array(file))  # a copy, since the buffer may go with the file
     samples = split_alpha(values, file.has_alpha)
     return Opened(samples._replace(premultiplied=file.premultiplied_alpha), None, remark, profile)
