@@ -1,9 +1,11 @@
 """The model behind the page. It follows the labels in its own time, so no input waits for it."""
 
+import os
 import threading
 from dataclasses import replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from dn2a._util.arrays import Floats, Integers, largest, products
 from dn2a._util.notices import listening
@@ -133,4 +135,6 @@ def serve(session: Session, assistant: Assistant) -> None:
     assistant.unlabelled.graph(True).coordinates  # noqa: B018 (built on first use)
     session.begin(assistant, assistant.model.classes if assistant.model else [])
     threading.Thread(target=keep_forecasting, args=(session, assistant), daemon=True).start()
-    assistant.follow()
+    # One core is left to the browser: threads that wait for it double the time to a proposal.
+    with threadpool_limits(max(1, (os.cpu_count() or 1) - 1), user_api="blas"):
+        assistant.follow()
