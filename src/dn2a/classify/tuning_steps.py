@@ -63,13 +63,11 @@ class Trainer:
         self._optimizer = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
 
     def teach(self, targets: Integers, labelled: Mask, guessed: Mask, domains: Integers) -> None:
-        """From now on a batch is part labelled images and part guessed ones, if both exist."""
+        """From now on a batch is of labelled images, and of guessed ones if there are any."""
         self._targets = torch.from_numpy(targets)
-        self._chances = [
-            torch.from_numpy(even_chances(own, targets, domains))
-            for own in (labelled, guessed)
-            if own.any()
-        ]
+        self._labelled, self._guessed = (
+            torch.from_numpy(even_chances(own, targets, domains)) for own in (labelled, guessed)
+        )
 
     @torch.no_grad()
     def embed(self, rows: Mask | None = None, change: int = 0) -> Floats:
@@ -91,9 +89,9 @@ class Trainer:
 
     def train_until(self, share: float) -> None:
         while self._step < math.ceil(share * self._steps):
-            rows = torch.multinomial(self._chances[0], _BATCH, replacement=True)
-            for chances in self._chances[1:]:
-                rows[_LABELLED:] = torch.multinomial(chances, _BATCH - _LABELLED, True)
+            rows = torch.multinomial(self._labelled, _BATCH, replacement=True)
+            if self._guessed.any():
+                rows[_LABELLED:] = torch.multinomial(self._guessed, _BATCH - _LABELLED, True)
             size = self.network.size(_VIEW_SCALES[self._step % len(_VIEW_SCALES)])
             views = domain_shifted(self.pixels[rows], size, self.invariances)
             features = normalize(self.network(views, thinned=True))
