@@ -79,7 +79,7 @@ def _run(fold: Fold, options: Options, draw: int) -> list[Score]:
     }
     figures = _of_fit(trial) | _of_check(trial, picks) | _of_adapt(trial, picks)
     figures |= _with_half_the_classes(trial, draw)
-    alone = FitSettings(classifier=options.alone, seed=draw)
+    alone = fold.settings.model_copy(update={"classifier": options.alone, "seed": draw})
     figures["fit alone, suggested labels"] = _fitted_alone(fold, picks["suggested labels"], alone)
     return [
         Score(fold.name, name, fold.target, str(draw), value, len(rows))
