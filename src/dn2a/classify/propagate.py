@@ -98,13 +98,14 @@ def propagate(examples: Examples) -> Classifier:
     features = examples.features[rows]
     sizes = np.bincount(guesses.labels)
     is_rare = sizes[sizes > 0].min() < _RARE * sizes[sizes > 0].mean()
+    evening = (1 / sizes[guesses.labels] if is_rare else np.ones(len(features))).astype(np.float32)
     # The pooled mean, not each domain's: prediction is to need no domain and no other image.
     # A class that outnumbers the rest would lie at that mean, and so have no direction.
-    centre = mean_direction(features, 1 / sizes[guesses.labels] if is_rare else None)
+    centre = mean_direction(features, evening**0.8)
     x = centred(features, centre)
     # Where many guesses are wrong, or a few could swamp a class, the labels alone get a say.
-    say = 1 / 2 if is_rare else 1 / 3 if guesses.skill < _POOR else 0
-    parts = [(discriminant(x, guesses.labels, guesses.weights, classes), 1 - say)]
+    say = max(is_rare / np.count_nonzero(sizes), (guesses.skill < _POOR) / 3)
+    parts = [(discriminant(x, guesses.labels, guesses.weights * evening**0.5, classes), 1 - say)]
     if say:
         parts.append((regression(x, examples.labels[rows], classes, _REGRESSION_STRENGTH), say))
     classifier = blended(parts, x)
