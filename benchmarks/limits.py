@@ -16,7 +16,8 @@ from PIL import Image
 from torch.utils.flop_counter import FlopCounterMode
 
 from dn2a.methods import resolve_settings
-from dn2a.networks.encoder import DEFAULT_ENCODER, Encoder
+from dn2a.networks.encoder import Encoder
+from dn2a.networks.spec import DEFAULT_ENCODER
 
 
 def matrix_gflops(dtype: torch.dtype) -> int:

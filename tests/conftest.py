@@ -48,6 +48,7 @@ def weights(run):
 def pytest_configure():
     """Tests run side by side, and threads that wait for a busy core are ten times slower."""
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for the tests that import ONNX Runtime themselves
 
 
 def pytest_runtest_setup(item):

@@ -166,7 +166,7 @@ def drawings(kind, count=40):
 def test_what_changes_the_class_is_found_out(kind, expected):
     images, labels = drawings(kind)
     encoder = Encoder.create("resnet_small", 64, pretrained=False, outlines=True)
-    examples = examples_of(Embedder(encoder)(images).numpy(), labels, np.arange(40) // 20, 2)
+    examples = examples_of(Embedder(encoder)(images), labels, np.arange(40) // 20, 2)
     assert find_invariances(encoder, images, examples) == expected
 
 

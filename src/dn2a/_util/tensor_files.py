@@ -1,43 +1,56 @@
-"""Named tensors on disk, as safetensors with a checksum. No pickle is ever read."""
+"""Named arrays or tensors on disk, as safetensors with a checksum. No pickle is ever read."""
 
 import json
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import safetensors.torch
-import torch
-from torch import Tensor
+import numpy as np
+import safetensors.numpy
 
+from dn2a._util.arrays import Array
 from dn2a._util.files import reading
 from dn2a.errors import DN2AError
 
+if TYPE_CHECKING:
+    from torch import Tensor
 
-def raw_bytes(tensor: Tensor) -> memoryview:
-    return tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data
+
+def as_array(values: Array) -> Array:
+    """A contiguous NumPy array."""
+    return np.asarray(values.numpy(force=True) if hasattr(values, "numpy") else values, order="C")
 
 
-def _checksum(tensors: Mapping[str, Tensor], notes: Any) -> int:
+def _checksum(arrays: Mapping[str, Array], notes: Any) -> int:
     checksum = zlib.crc32(json.dumps(notes).encode())
-    for name in sorted(tensors):
-        checksum = zlib.crc32(raw_bytes(tensors[name]), checksum)
+    for name in sorted(arrays):
+        checksum = zlib.crc32(arrays[name].reshape(-1), checksum)
     return checksum
 
 
-def tensor_bytes(tensors: Mapping[str, Tensor], notes: Any = None) -> bytes:
+def tensor_bytes(tensors: Mapping[str, Array], notes: Any = None) -> bytes:
     """The content of a file that holds `tensors` and any JSON `notes`."""
-    plain = {name: t.detach().cpu().contiguous().clone() for name, t in tensors.items()}
+    arrays = {name: as_array(values) for name, values in tensors.items()}
     # One metadata key: safetensors writes several in an order that varies between processes.
-    header = json.dumps({"notes": notes, "checksum": _checksum(plain, notes)})
-    return safetensors.torch.save(plain, {"dn2a": header})
+    header = json.dumps({"notes": notes, "checksum": _checksum(arrays, notes)})
+    return safetensors.numpy.save(arrays, {"dn2a": header})
 
 
-def read_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
-    """The tensors and notes that `tensor_bytes` saved."""
-    with reading(path), safetensors.safe_open(path, "pt") as file:
-        tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        header = json.loads(file.metadata()["dn2a"])
-        if header["checksum"] != _checksum(tensors, header["notes"]):
+def read_arrays(path: Path, content: bytes | None = None) -> tuple[dict[str, Array], Any]:
+    """The arrays and notes that `tensor_bytes` saved. `content` is the file's, if it is at hand."""
+    with reading(path):
+        content = path.read_bytes() if content is None else content
+        arrays = safetensors.numpy.load(content)
+        metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        header = json.loads(metadata["__metadata__"]["dn2a"])
+        if header["checksum"] != _checksum(arrays, header["notes"]):
             raise DN2AError(f"{path} is damaged (its checksum does not match)")
-    return tensors, header["notes"]
+    return dict(sorted(arrays.items())), header["notes"]
+
+
+def read_tensors(path: Path, content: bytes | None = None) -> tuple[dict[str, "Tensor"], Any]:
+    import torch
+
+    arrays, notes = read_arrays(path, content)
+    return {name: torch.from_numpy(values) for name, values in arrays.items()}, notes

@@ -19,7 +19,7 @@ from dn2a.data.reading import Data, Labels, read_data
 from dn2a.data.sampling import draw_share
 from dn2a.data.slips import checked_labels
 from dn2a.data.table import Table, codes, counts
-from dn2a.networks.encoder import Encoder
+from dn2a.networks.spec import AnyEncoder
 from dn2a.settings import FitSettings
 
 _MOST_SUSPECTS = 24
@@ -68,7 +68,7 @@ def fit(
     return model
 
 
-def starting_encoder(named: NamedEncoder, settings: FitSettings) -> Encoder:
+def starting_encoder(named: NamedEncoder, settings: FitSettings) -> AnyEncoder:
     """Whatever trains an encoder starts from a model's frozen one, and not from its tuned copy."""
     trains = settings.classifier in ("auto", "finetune")
     return (named.encoder.untuned() if trains else named.encoder).uncropped()
@@ -89,9 +89,9 @@ def fit_model(workspace: Workspace, start: NamedEncoder, settings: FitSettings) 
     encoder, fitted = workspace.fit(settings)
     rows = workspace.table.splits == "train"
     training, digests = workspace.table[rows], workspace.images.digests
-    by_encoder = start.seen.by_encoder | (workspace.encoder.tuned is not None)
+    by_encoder = start.seen.by_encoder | (workspace.encoder.spec.tuned_size is not None)
     saw_sources = bool(np.isin(digests, start.seen.digests[by_encoder]).any())
-    changed = np.full(len(training), encoder.backbone is not workspace.encoder.backbone)
+    changed = np.full(len(training), settings.classifier == "finetune")
     seen = Seen(digests[rows], codes(training.labels), changed, fitted.left_out[rows])
     classes = training.classes
     doubted, likelier = (own[:_MOST_SUSPECTS] for own in workspace.suspects())

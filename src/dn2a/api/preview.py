@@ -17,7 +17,8 @@ from dn2a.data.reading import Data, read_data
 from dn2a.data.sampling import spread_sample
 from dn2a.data.store import store_side
 from dn2a.methods import resolve_settings
-from dn2a.reporting.sheets import grid, views_as_seen
+from dn2a.reporting.seen_views import views_as_seen
+from dn2a.reporting.sheets import grid
 
 _IMAGES = 8
 

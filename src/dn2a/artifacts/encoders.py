@@ -11,7 +11,8 @@ from dn2a.artifacts.model import MODEL, Model, load
 from dn2a.artifacts.run import Run, is_run
 from dn2a.artifacts.seen import Seen
 from dn2a.errors import DN2AError
-from dn2a.networks.encoder import DEFAULT_ENCODER, Encoder
+from dn2a.features.packed import published_encoder
+from dn2a.networks.spec import DEFAULT_ENCODER, AnyEncoder
 from dn2a.settings import EncoderSettings
 
 EncoderName = PathLike | Run | Model
@@ -20,7 +21,7 @@ EncoderName = PathLike | Run | Model
 class NamedEncoder(NamedTuple):
     """An encoder, its name for the record, the user's images behind it, and where it is from."""
 
-    encoder: Encoder
+    encoder: AnyEncoder
     name: str
     seen: Seen
     model: Model | None = None
@@ -37,6 +38,8 @@ def open_encoder(name: EncoderName | None, settings: EncoderSettings | None = No
         model = load(name)
         named = NamedEncoder(model.encoder, model.info["encoder"], model.seen, model)
     elif is_run(Path(name)):
+        from dn2a.networks.encoder import Encoder
+
         run = Run(Path(name))
         if (done := len(run.metrics)) < run.settings["epochs"]:
             warn(f"Note: {run.folder} is unfinished, at epoch {done} of {run.settings['epochs']}.")
@@ -44,7 +47,7 @@ def open_encoder(name: EncoderName | None, settings: EncoderSettings | None = No
         named = NamedEncoder(Encoder.load(run.folder), run.folder.resolve().name, seen, run=run)
     else:
         nothing = Seen.unlabelled(np.zeros(0, np.int64), by_encoder=True)
-        return NamedEncoder(Encoder.create(str(name), **settings.of_encoder()), str(name), nothing)
+        return NamedEncoder(published_encoder(str(name), settings), str(name), nothing)
     for setting, value in settings.of_encoder().items():
         same = setting == "seed" or (setting, value) == (
             "image_size",

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from dn2a._util.arrays import Floats
 from dn2a._util.file_sets import replace_set, restore_set, whole_set
@@ -18,12 +18,10 @@ from dn2a._util.files import PathLike, check_ours, claiming, json_bytes, read_js
 from dn2a._util.notices import warn
 from dn2a._util.outputs import refuse_inputs
 from dn2a._util.results import Listing, Tabular, columns_of, html_table
-from dn2a._util.tensor_files import read_tensors, tensor_bytes
+from dn2a._util.tensor_files import read_arrays, tensor_bytes
 from dn2a.artifacts.model_summary import summary
 from dn2a.artifacts.run import is_run
 from dn2a.artifacts.seen import Seen
-from dn2a.classify.adapted import adapted
-from dn2a.classify.advice import warning_for
 from dn2a.classify.classifier import Classifier
 from dn2a.data.frames import Renamed
 from dn2a.data.image_set import ImageSet
@@ -31,11 +29,12 @@ from dn2a.data.names import UNKNOWN, UNREADABLE, as_class
 from dn2a.data.reading import Images, list_images
 from dn2a.errors import DN2AError
 from dn2a.features.embedder import Embedder
-from dn2a.networks.encoder import SPEC, TUNED, WEIGHTS, Encoder
+from dn2a.features.packed import GRAPH, TUNED_GRAPH, load_encoder
+from dn2a.networks.spec import SPEC, TUNED, WEIGHTS, AnyEncoder
 
 MODEL, _CLASSIFIER, _SEEN = "model.json", "classifier.safetensors", "seen.safetensors"
-_FILES = (_CLASSIFIER, _SEEN, WEIGHTS, SPEC, TUNED, MODEL)
-_GOOD_ACCURACY = 90
+_FILES = (_CLASSIFIER, _SEEN, WEIGHTS, SPEC, TUNED, GRAPH, TUNED_GRAPH, MODEL)
+_GOOD_ACCURACY, _FEWEST_TO_DOUBT = 90, 5
 
 
 class Prediction(NamedTuple):
@@ -53,7 +52,7 @@ class Prediction(NamedTuple):
 class Model(Tabular):
     """What `fit` makes and `load` opens. `info` is the content of `model.json`."""
 
-    encoder: Encoder
+    encoder: AnyEncoder
     classifier: Classifier
     seen: Seen
     info: dict[str, Any]
@@ -136,8 +135,8 @@ class Model(Tabular):
         read, features = self._embedded(images, devices, columns)
         read.report_unreadable(limit=1)
         classifier = self.classifier_adapted_to(features) if adapt else self.classifier
-        if doubt := warning_for(self.classifier, features, self.accuracy_in_sources, self.classes):
-            warn(doubt)
+        if len(features) >= _FEWEST_TO_DOUBT:
+            self._warn_of_doubts(features)
         probabilities = classifier.probabilities(features)
         own_answers = {UNKNOWN: unknown, UNREADABLE: not read.readable.all()}
         classes = [as_class(c) if own_answers.get(c.casefold()) else c for c in self.classes]
@@ -151,7 +150,15 @@ class Model(Tabular):
         rows = Listing(map(Prediction, map(str, read.sources), labels, confidences))
         return rows.shown_as(columns_of(Prediction._fields, rows))
 
+    def _warn_of_doubts(self, features: Floats) -> None:
+        from dn2a.classify.advice import warning_for  # with SciPy, which one image should not await
+
+        if doubt := warning_for(self.classifier, features, self.accuracy_in_sources, self.classes):
+            warn(doubt)
+
     def classifier_adapted_to(self, features: Floats) -> Classifier:
+        from dn2a.classify.adapted import adapted
+
         rows = np.arange(len(features))
         return adapted(self.classifier, features, np.full_like(rows, -1), rows).classifier
 
@@ -163,18 +170,15 @@ class Model(Tabular):
     def write(self, folder: Path, overwrite: bool = False) -> None:
         """Within `claiming_model`: replace the folder's model whole, or not at all."""
         files = {
-            name: tensor_bytes({key: torch.tensor(value) for key, value in arrays.items()})
-            for name, arrays in (
-                (_CLASSIFIER, self.classifier.arrays),
-                (_SEEN, self.seen._asdict()),
-            )
+            _CLASSIFIER: tensor_bytes(self.classifier.arrays),
+            _SEEN: tensor_bytes(self.seen._asdict()),
         }
         files |= self.encoder.files()
         hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
         files[MODEL] = json_bytes({**self.info, "sha256": hashes})
         replace_set(folder, files, lambda: _check_free(folder, overwrite))
-        if TUNED not in files:
-            (folder / TUNED).unlink(missing_ok=True)
+        for name in set(_FILES) - files.keys():
+            (folder / name).unlink(missing_ok=True)
 
 
 def _check_free(folder: Path, overwrite: bool) -> None:
@@ -197,6 +201,14 @@ def claiming_model(out: PathLike, overwrite: bool, inputs: Iterable[object] = ()
         yield
 
 
+def _checked_content(file: Path, expected: str) -> bytes:
+    with reading(file):
+        content = file.read_bytes()
+    if hashlib.sha256(content).hexdigest() != expected:
+        raise DN2AError(f"{file} is damaged or belongs to another model")
+    return content
+
+
 def load(folder: PathLike | Model) -> Model:
     """Open a model's folder. Needs no network."""
     if isinstance(folder, Model):
@@ -205,16 +217,16 @@ def load(folder: PathLike | Model) -> Model:
     if not (folder / MODEL).is_file():
         hint = "it is a run, so fit a classifier on it first" if is_run(folder) else f"no {MODEL}"
         raise DN2AError(f"{folder} is not a model: {hint if folder.exists() else 'no such folder'}")
-    info, encoder = read_json(folder / MODEL), Encoder.load(folder)
+    info = read_json(folder / MODEL)
     with reading(folder / MODEL):
-        arrays, seen = (
-            {key: value.numpy().copy() for key, value in read_tensors(folder / name)[0].items()}
-            for name in (_CLASSIFIER, _SEEN)
-        )
-        for name, expected in info.pop("sha256").items():
-            with (folder / Path(name).name).open("rb") as file:
-                if hashlib.file_digest(file, "sha256").hexdigest() != expected:
-                    raise DN2AError(f"{folder / name} is damaged or belongs to another model")
+        hashes = info.pop("sha256")
+        with ThreadPoolExecutor() as pool:
+            read = pool.map(
+                _checked_content, (folder / Path(n).name for n in hashes), hashes.values()
+            )
+            contents = dict(zip(hashes, read, strict=True))
+        arrays, seen = (read_arrays(folder / n, contents[n])[0] for n in (_CLASSIFIER, _SEEN))
+        encoder = load_encoder(folder, contents, arrays["weight"].shape[1])
         if len(info["classes"]) != len(arrays["prototypes"]):
             raise ValueError("its classes do not match the classifier")
         if "by_encoder" not in seen:  # format 1 lists the sources, then what only the encoder saw

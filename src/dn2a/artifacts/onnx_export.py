@@ -1,16 +1,18 @@
 """ONNX with the preprocessing and the class names inside."""
 
 import json
-import warnings
 
 import numpy as np
+import onnx
 import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from dn2a._util.notices import quiet
+from dn2a._util.onnx_runtime import open_session
+from dn2a._util.processors import thread_count
 from dn2a.artifacts.model import Model
 from dn2a.errors import DN2AError
+from dn2a.networks.exporting import exported
 
 _OPSET = 18
 _MAX_BYTES = 2**31 - 2**26  # protobuf's limit, less room for the graph
@@ -20,7 +22,7 @@ _FOR_DECODING = {"intensity", "white", "pixel_rules_version"}
 class _Pipeline(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
-        self.encoder, self.classifier = model.encoder, model.classifier.as_tensors()
+        self.encoder, self.classifier = model.encoder.network(), model.classifier.as_tensors()
 
     def forward(self, resized: Tensor) -> Tensor:
         """Float N x 3 x resize x resize to probabilities."""
@@ -30,32 +32,16 @@ class _Pipeline(nn.Module):
 
 def to_onnx(model: Model) -> bytes:
     """The file's content, after checking that ONNX Runtime agrees with the model."""
-    try:
-        import onnx
-        import onnxruntime
-        import onnxscript  # noqa: F401
-    except ImportError as error:
-        raise DN2AError("export needs: pip install onnx onnxruntime onnxscript") from error
-
-    size = sum(tensor.nbytes for tensor in model.encoder.state_dict().values())
+    pipeline, side = _Pipeline(model), model.encoder.spec.resize
+    size = sum(tensor.nbytes for tensor in pipeline.state_dict().values())
     if size > _MAX_BYTES:
         raise DN2AError(f"one ONNX file holds under 2 GiB, and this encoder has {size / 2**30:.1f}")
-    pipeline, side = _Pipeline(model).eval(), model.encoder.spec.resize
-    with warnings.catch_warnings(action="ignore"), quiet("torch.onnx"):
-        try:
-            program = torch.onnx.export(
-                pipeline,
-                (torch.zeros(2, 3, side, side),),
-                input_names=["resized"],
-                output_names=["scores"],
-                dynamic_shapes=({0: "N"},),
-                opset_version=_OPSET,
-                verbose=False,
-            )
-        except torch.onnx.OnnxExporterError as error:
-            raise DN2AError(f"torch cannot export {model.info['encoder']} to ONNX") from error
-    assert program is not None
-    proto = program.model_proto
+    names = {"input_names": ["resized"], "output_names": ["scores"]}
+    try:
+        example = torch.zeros(2, 3, side, side)
+        proto = exported(pipeline, example, _OPSET, dynamic_shapes=({0: "N"},), **names)
+    except torch.onnx.OnnxExporterError as error:
+        raise DN2AError(f"torch cannot export {model.info['encoder']} to ONNX") from error
 
     # Written by hand so that it is Pillow's bicubic filter: across, then down, 8-bit in between.
     front = onnx.parser.parse_graph(f"""
@@ -68,8 +54,6 @@ def to_onnx(model: Model) -> bytes:
             resized = Resize<{_BICUBIC}, axes = [2]>(_clipped, , , _side)
         }}""")
     graph, nodes = proto.graph, [*front.node, *proto.graph.node]
-    for node in nodes:
-        del node.metadata_props[:]  # stack traces, with this machine's paths
     graph.ClearField("node")
     graph.node.extend(nodes)
     graph.input[0].CopyFrom(front.input[0])
@@ -83,7 +67,7 @@ def to_onnx(model: Model) -> bytes:
     resized = np.array(picture.resize((side, side), Image.Resampling.BICUBIC), np.float32)
     with torch.no_grad():
         expected = pipeline(torch.from_numpy(resized).permute(2, 0, 1)[None]).numpy()
-    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    session = open_session(content, thread_count())
     (scores,) = session.run(None, {"images": np.asarray(picture)[None]})
     if not np.abs(scores - expected).max() < 0.1:
         raise DN2AError("ONNX Runtime disagrees with the model, so nothing was written")

@@ -3,19 +3,21 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from dn2a._util.files import json_bytes, read_json, reading, write_bytes
 from dn2a._util.results import Listing
 from dn2a._util.tensor_files import read_tensors, tensor_bytes
 from dn2a.data.table import Table
-from dn2a.methods import Method
-from dn2a.networks.encoder import SPEC, WEIGHTS
+from dn2a.networks.spec import SPEC, WEIGHTS
 from dn2a.training.state import Checkpoint, Position, TrainingImages, not_finite
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from dn2a.methods import Method
 
 SETTINGS = "settings.json"
 _COLUMNS = ("paths", "domains", "labels", "groups", "splits")
@@ -96,23 +98,23 @@ class Run:
         return Checkpoint(method, optimizer, Position(**notes))
 
     def write_checkpoint(
-        self, method: Method, optimizer: dict[str, Tensor], position: Position
+        self, method: "Method", optimizer: dict[str, "Tensor"], position: Position
     ) -> None:
         tensors = {f"method.{name}": value for name, value in method.state_dict().items()}
         tensors |= {f"optimizer.{name}": value for name, value in optimizer.items()}
-        if not torch.stack([value.isfinite().all() for value in tensors.values()]).all():
+        if not all(value.isfinite().all() for value in tensors.values()):
             raise not_finite(position.step)
         # The encoder goes first: a checkpoint at the last step vouches for the files before it.
         for name, content in method.encoder.files().items():
             write_bytes(self.folder / name, content)
         write_bytes(self.checkpoint_file, tensor_bytes(tensors, asdict(position)))
 
-    def write_snapshot(self, epoch: int, features: Tensor, digests: Tensor) -> None:
+    def write_snapshot(self, epoch: int, features: "Tensor", digests: "Tensor") -> None:
         """Keep the features of a sample of images, to show later how they moved."""
         content = tensor_bytes({"features": features.half(), "digests": digests})
         write_bytes(self.folder / f"snapshot-{epoch:06d}.safetensors", content)
 
-    def snapshots(self) -> dict[int, dict[str, Tensor]]:
+    def snapshots(self) -> dict[int, dict[str, "Tensor"]]:
         files = sorted(self.folder.glob("snapshot-*.safetensors"))
         return {int(file.stem.partition("-")[2]): read_tensors(file)[0] for file in files}
 

@@ -5,7 +5,6 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from dn2a._util.arrays import Mask
 from dn2a._util.notices import warn
@@ -20,7 +19,7 @@ from dn2a.data.sampling import draw_each_class
 from dn2a.data.table import Table
 from dn2a.errors import DN2AError
 from dn2a.features.embedder import Embedder
-from dn2a.networks.encoder import DEFAULT_ENCODER, Encoder
+from dn2a.networks.spec import DEFAULT_ENCODER, AnyEncoder
 from dn2a.settings import FitSettings
 
 
@@ -104,14 +103,14 @@ def showing(images: Workspace, rows: Mask) -> Workspace:
     return replace(images, table=replace(images.table, labels=images.table.showing(rows)))
 
 
-def as_embedded_by(encoder: Encoder, images: Workspace) -> Workspace:
+def as_embedded_by(encoder: AnyEncoder, images: Workspace) -> Workspace:
     """The images with a fitted model's features, without running its frozen part again."""
-    if encoder.tuned is None:
+    if encoder.spec.tuned_size is None:
         return images
     blocks = np.array_split(np.arange(len(images.table)), len(images.table) // 500 + 1)
     spec, embedder = encoder.spec, Embedder(encoder)
     pixels = (images.images[rows].pixels(spec.image_size, spec.pixel_rules) for rows in blocks)
-    tuned = np.vstack([embedder.tuned_part(torch.from_numpy(own)) for own in pixels])
+    tuned = np.vstack([embedder.tuned_part(own) for own in pixels])
     return replace(images, features=np.hstack([images.features, tuned]), encoder=encoder)
 
 

@@ -80,7 +80,7 @@ def views_of(settings: PretrainSettings, sources: Table) -> int:
 
 
 def paper_encoder(name: EncoderName, settings: EncoderSettings | None = None) -> Encoder:
-    return open_encoder(name, settings).encoder.centre_cropping()
+    return open_encoder(name, settings).encoder.network().centre_cropping()
 
 
 def job_on_encoder(

@@ -15,7 +15,7 @@ LABELS_A_CLASS = 3
 _GOOD, _VERY_GOOD = 0.8, 0.9
 _SMALL_FALL, _LARGE_FALL = 0.1, 0.25
 _WORTH_ADAPTING = 0.05  # of the answers
-_GLANCED_AT, _FEWEST_STRANGE = 400, 5
+_GLANCED_AT = 400
 _ALARMING_FALL, _PILED = 0.15, 2 / 3
 
 
@@ -41,8 +41,6 @@ def warning_for(
     classifier: Classifier, features: Floats, in_sources: float, classes: Sequence[str]
 ) -> str | None:
     """A quick check of a sample, for `predict`."""
-    if len(features) < _FEWEST_STRANGE:
-        return None
     domain = NewDomain(classifier, random_rows(features, _GLANCED_AT, seed=0))
     if is_foreign(domain):
         cause = "these images are unlike any that the model knows"

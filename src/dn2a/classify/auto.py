@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dn2a._util.arrays import Floats, Integers
-from dn2a.augment.domain_shift import Invariances
 from dn2a.classify.classifier import Classifier
 from dn2a.classify.examples import Examples
 from dn2a.classify.linear import centred, right_by_others, skill
 from dn2a.classify.propagate import Guesses, holds_few_classes, propagate, spread_labels
 from dn2a.classify.validation import Judged
-from dn2a.networks.encoder import Encoder
+from dn2a.networks.spec import AnyEncoder
 
 _FOLDS = 5
 _FAIR, _GOOD, _ALIKE_ACROSS_DOMAINS = 0.7, 0.85, 0.95
@@ -33,13 +32,14 @@ class Assessment(NamedTuple):
 class Tuned(NamedTuple):
     """An encoder with a tuned copy, and that copy's classifier and `features` of some `rows`.
 
-    `judged` are places among those rows, scored before their labels were used.
+    `views` tells in words what tuning varied. `judged` are places among the rows, scored before
+    their labels were used.
     """
 
-    encoder: Encoder
+    encoder: AnyEncoder
     classifier: Classifier
     features: Floats
-    invariances: Invariances
+    views: str
     rows: Integers
     judged: Judged
 

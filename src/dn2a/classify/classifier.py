@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import softmax
 
 from dn2a._util.arrays import (
     Array,
@@ -84,7 +83,9 @@ class Classifier:
         return np.concatenate([self.logits(b.astype(float)).astype(np.float32) for b in blocks])
 
     def probabilities(self, features: Floats) -> Floats:
-        return softmax(self.scores(features).astype(float), axis=1)
+        scores = self.scores(features).astype(float)
+        odds = np.exp(scores - scores.max(axis=1, keepdims=True))  # SciPy is slow to import
+        return odds / odds.sum(axis=1, keepdims=True)
 
     def predict(self, features: Floats) -> Integers:
         return self.scores(features).argmax(axis=1)

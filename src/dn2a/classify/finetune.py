@@ -72,7 +72,7 @@ def finetune(
             embedder, right = Embedder(encoder), 0
             for start_at in range(0, len(judges), 64):
                 rows = judges[start_at : start_at + 64]
-                features = embedder(encoder.centre_crop(pixels(rows))).numpy()
+                features = embedder(encoder.centre_crop(pixels(rows)))
                 right += (latest.predict(features) == labels[rows]).sum()
             if right >= best:
                 best, kept, classifier = right, copy.deepcopy(encoder), latest

@@ -13,7 +13,6 @@ from dn2a._util.arrays import Floats, Integers, sums_by, unit
 from dn2a._util.hardware import seeded
 from dn2a._util.notices import progress
 from dn2a._util.process import reusing_memory
-from dn2a.augment.domain_shift import Invariances
 from dn2a.classify.auto import Assessment, Tuned
 from dn2a.classify.classifier import Classifier
 from dn2a.classify.examples import Examples
@@ -25,7 +24,7 @@ from dn2a.classify.tuning_steps import CosineHead, Trainer
 from dn2a.classify.validation import Judged
 from dn2a.data.image_set import ImageSet
 from dn2a.features.embedder import Embedder
-from dn2a.networks.encoder import Encoder
+from dn2a.networks.spec import AnyEncoder
 from dn2a.settings import FitSettings
 
 _KEPT_SHARES = (0.5, 0.65, 0.8)  # of the guesses, after each quarter of the steps
@@ -33,7 +32,7 @@ _SLACK, _JUDGED_VIEWS = 0.08, 4
 
 
 def tune(
-    encoder: Encoder,
+    encoder: AnyEncoder,
     examples: Examples,
     images: ImageSet,
     frozen: Assessment,
@@ -79,17 +78,17 @@ def _is_worse(earlier: Integers, later: Integers, by_frozen: Integers, frozen: A
 class _Tuner:
     def __init__(
         self,
-        encoder: Encoder,
+        encoder: AnyEncoder,
         pixels: Tensor,
         examples: Examples,
         steps: int,
         advance: Callable[[int], None],
     ) -> None:
-        self._frozen, self.examples = encoder, examples
+        self._frozen, self.examples, network = encoder, examples, encoder.network()
         given = np.flatnonzero(examples.labels >= 0)
         asked = given[choose_images(examples.subset(given), 0, most_labelled=160)[0]]
-        invariances = find_invariances(encoder, pixels[asked], examples.subset(asked))
-        self.trainer = Trainer(encoder, pixels, invariances, steps, advance)
+        invariances = find_invariances(network, pixels[asked], examples.subset(asked))
+        self.trainer = Trainer(network, pixels, invariances, steps, advance)
         self._memory = np.zeros((len(pixels), encoder.width), np.float32)
         self._targets, self._guessed = np.full(len(pixels), -1), np.zeros(len(pixels), bool)
 
@@ -129,10 +128,10 @@ class _Tuner:
         scores = self._head.cosines(self.trainer.embed_views(rows))
         return (scores / scores.std(dim=1, correction=0).mean().clamp(min=1e-6)).cpu().numpy()
 
-    def finish(self) -> tuple[Encoder, Classifier, Floats, Invariances]:
+    def finish(self) -> tuple[AnyEncoder, Classifier, Floats, str]:
         """Half a discriminant, which learns from the last views what varies; half the cosines."""
         trainer, late = self.trainer, self.trainer.late_views
-        encoder = Encoder(self._frozen.spec, self._frozen.backbone, trainer.network.finished())
+        encoder = self._frozen.with_tuned(trainer.network.finished())
         features = Embedder(encoder).tuned_part(trainer.pixels)
         labels, weights, _ = self._guess(features)
         rows = np.concatenate([np.arange(len(labels)), *(own for own, _ in late)])
@@ -145,4 +144,4 @@ class _Tuner:
         )
         classifier = blended(((part, 0.5) for part in both), x[: len(labels)])
         classifier.centre = centre
-        return encoder, classifier, features, trainer.invariances
+        return encoder, classifier, features, str(trainer.invariances)

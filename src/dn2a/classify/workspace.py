@@ -10,11 +10,9 @@ from dn2a._util.arrays import Floats, Integers, Mask, unit
 from dn2a._util.notices import notice
 from dn2a.classify import auto
 from dn2a.classify.examples import Examples
-from dn2a.classify.finetune import finetune
 from dn2a.classify.fitting import Fitted, checked, fit_and_check
 from dn2a.classify.propagate import propagate
 from dn2a.classify.suspects import suspects
-from dn2a.classify.tuning import tune
 from dn2a.classify.validation import Judged
 from dn2a.classify.what_to_label import most_useful
 from dn2a.data.image_set import ImageSet
@@ -22,7 +20,7 @@ from dn2a.data.table import Table, Texts, codes, group_codes
 from dn2a.errors import DN2AError, some
 from dn2a.features.embedder import Embedder
 from dn2a.neighbors import Ranked, nearest
-from dn2a.networks.encoder import Encoder
+from dn2a.networks.spec import AnyEncoder
 from dn2a.settings import FitSettings
 
 
@@ -43,11 +41,11 @@ class Workspace:
     table: Table
     images: ImageSet
     features: Floats
-    encoder: Encoder
+    encoder: AnyEncoder
 
     @classmethod
     def open(
-        cls, table: Table, encoder: Encoder, *, sets_range: bool = False, devices: int = 1
+        cls, table: Table, encoder: AnyEncoder, *, sets_range: bool = False, devices: int = 1
     ) -> Self:
         """With `sets_range`, an encoder that has no range for deep images takes this table's."""
         images = ImageSet.examine(table.images, encoder.spec.pixel_rules)
@@ -96,7 +94,7 @@ class Workspace:
             found[name] = Ranked(similarity[0], rows[places[0]])
         return found
 
-    def fit(self, settings: FitSettings) -> tuple[Encoder, Fitted]:
+    def fit(self, settings: FitSettings) -> tuple[AnyEncoder, Fitted]:
         """A classifier for the current labels, and the encoder that it reads."""
         examples, names = self.examples, sorted(set(self.table.domains))
         if settings.classifier == "finetune":
@@ -111,6 +109,8 @@ class Workspace:
                     else "tuning_steps is 0"
                 )
             else:
+                from dn2a.classify.tuning import tune  # with torch, which takes seconds
+
                 why = "tuning made it worse"
                 tuned = tune(self.encoder, examples, self.images, frozen, settings)
             choice = f"Spread the labels, and kept the encoder as it is: {why}."
@@ -119,15 +119,15 @@ class Workspace:
         fitted = checked(*auto.joined(examples, propagate(examples), frozen, tuned), names)
         left_out = np.full(len(self.table), -1)
         left_out[tuned.rows] = fitted.left_out
-        choice = (
-            f"Tuned the encoder, on views {tuned.invariances}, and blended it with the frozen one."
-        )
+        choice = f"Tuned the encoder, on views {tuned.views}, and blended it with the frozen one."
         return tuned.encoder, fitted._replace(left_out=left_out, choice=choice)
 
     def _finetuned(
         self, examples: Examples, settings: FitSettings, names: list[str]
-    ) -> tuple[Encoder, Fitted]:
-        encoder, classifier = finetune(self.encoder, examples, self.images, settings)
+    ) -> tuple[AnyEncoder, Fitted]:
+        from dn2a.classify.finetune import finetune
+
+        encoder, classifier = finetune(self.encoder.network(), examples, self.images, settings)
         examples = replace(examples, features=Embedder(encoder).embed(self.images))
         rows = np.flatnonzero(examples.judges)
         judged = Judged(rows, classifier.scores(examples.features[rows])) if len(rows) else None

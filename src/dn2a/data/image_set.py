@@ -1,6 +1,5 @@
 """Many images, read in threads: which they are, which cannot be read, and their pixels."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from dn2a._util.arrays import Integers, Mask
 from dn2a._util.notices import progress, warn
 from dn2a._util.pixel_rules import DEFAULT_RULES, PixelRules
+from dn2a._util.processors import core_count
 from dn2a.data.decoding import Pixels, decode, examine
 from dn2a.data.intensity import EXTENT, rules_for
 from dn2a.data.memory import FOR_FILES
@@ -105,8 +105,7 @@ class ImageSet:
             return done
 
         rows = np.flatnonzero(self.readable) if rows is None else rows
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        threads = min(cores or 1, 16)
+        threads = min(core_count(), 16)
         size = max(1, min(16, len(rows) // (4 * threads)))
         pending: deque[Future[list[tuple[int, Result]]]] = deque()
         with ThreadPoolExecutor(threads) as pool, progress(title, len(rows)) as advance:

@@ -1,86 +1,90 @@
-"""Working as one of several processes under torchrun. Alone, each function is a no-op."""
+"""Working as one of several processes under torchrun.
+
+Alone, each function is a no-op, and torch is not imported.
+"""
 
 import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
-import torch
-import torch.distributed as dist
-from torch import Tensor
+import numpy as np
 
-from dn2a._util.hardware import pick_device
+from dn2a._util.arrays import Array
+
+
+def _group() -> Any:
+    """`torch.distributed`, if this process has joined others."""
+    if "torch" not in sys.modules:
+        return None
+    import torch.distributed
+
+    return torch.distributed if torch.distributed.is_initialized() else None
 
 
 def rank() -> int:
-    return dist.get_rank() if dist.is_initialized() else 0
+    return 0 if (group := _group()) is None else int(group.get_rank())
 
 
 def world_size() -> int:
-    return dist.get_world_size() if dist.is_initialized() else 1
+    return 1 if (group := _group()) is None else int(group.get_world_size())
 
 
 @contextmanager
 def joined() -> Iterator[None]:
     """Join the other processes, if torchrun started this one."""
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or dist.is_initialized():
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or _group():
         yield
         return
+    import torch
+
+    from dn2a._util.hardware import pick_device
+
     device = pick_device()
     if device.type == "cuda":
         torch.cuda.set_device(device)
     # The others wait while the first process decodes the images, which can take hours.
-    dist.init_process_group(
+    torch.distributed.init_process_group(
         "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=6)
     )
     try:
         yield
     finally:
-        dist.destroy_process_group()
+        torch.distributed.destroy_process_group()
         # Gloo's threads need the interpreter to free the last tensors, and abort if it has ended.
         time.sleep(0.5)
 
 
+def summed(values: Array) -> Array:
+    """Replace a tensor or a NumPy array by its sum over the processes."""
+    if world_size() > 1:
+        import torch
+
+        torch.distributed.all_reduce(torch.as_tensor(values))
+    return values
+
+
 def anyone(flag: bool) -> bool:
     """Whether the flag is set in any process. Uses host memory, so no GPU waits for it."""
-    if world_size() == 1:
-        return flag
-    votes = torch.tensor(int(flag))
-    dist.all_reduce(votes)
-    return bool(votes)
+    return bool(summed(np.array([int(flag)]))[0])
 
 
 def wait_for_all() -> None:
     anyone(False)
 
 
-def summed(tensor: Tensor) -> Tensor:
-    """Replace a tensor by its sum over the processes."""
-    if world_size() > 1:
-        dist.all_reduce(tensor)
-    return tensor
-
-
-class _Gather(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, rows: Tensor) -> Tensor:
-        parts = [torch.empty_like(rows) for _ in range(world_size())]
-        dist.all_gather(parts, rows)
-        return torch.cat(parts)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        # Summed here and averaged by DistributedDataParallel, it equals one process's gradient.
-        return own_part(summed(gradient.contiguous().clone()))
-
-
-def gather(rows: Tensor) -> Tensor:
+def gather(rows: Array) -> Array:
     """The rows of all processes in rank order, with gradients."""
-    return rows if world_size() == 1 else _Gather.apply(rows.contiguous())
+    if world_size() == 1:
+        return rows
+    from dn2a.distributed.gathering import Gather
+
+    return Gather.apply(rows.contiguous())
 
 
-def own_part(rows: Tensor) -> Tensor:
+def own_part(rows: Array) -> Array:
     """This process's rows of the global batch."""
     return rows.chunk(world_size())[rank()]

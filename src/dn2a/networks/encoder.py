@@ -3,69 +3,35 @@
 import copy
 import hashlib
 import math
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-import numpy as np
 import timm
 import torch
-from pydantic import AfterValidator
 from timm.models import VisionTransformer
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from dn2a._util.arrays import products
-from dn2a._util.files import json_bytes, read_json, reading
+from dn2a._util.files import json_bytes, reading
 from dn2a._util.hardware import seeded
-from dn2a._util.pixel_rules import Intensity, PixelRules, Version
-from dn2a._util.tensor_files import raw_bytes, read_tensors, tensor_bytes
+from dn2a._util.tensor_files import as_array, read_tensors, tensor_bytes
 from dn2a.errors import DN2AError
 from dn2a.networks.backbones import Backbone, check_offline
 from dn2a.networks.outlines import outlines
-from dn2a.settings import Checked, EncoderSettings, ImageSize
+from dn2a.networks.spec import SPEC, TUNED, WEIGHTS, AnyEncoder, EncoderSpec
+from dn2a.settings import EncoderSettings
 
-WEIGHTS, SPEC, TUNED = "encoder.safetensors", "encoder.json", "tuned.safetensors"
-DEFAULT_ENCODER = "vit_small_patch14_dinov2.lvd142m"
 USUAL_STRIDE = 32
 
 
-class EncoderSpec(Checked):
-    """All but the weights. An image is resized to a square of `resize`, then centre-cropped.
-
-    `resize` is `image_size`, so that the whole image is seen, except in encoders of format 1.
-    `customary_resize` is what the literature would take for it.
-    """
-
-    timm: Annotated[dict[str, Any], AfterValidator(check_offline)]
-    image_size: ImageSize
-    resize: int
-    customary_resize: int | None = None
-    mean: tuple[float, float, float]
-    std: tuple[float, float, float]
-    intensity: Intensity | None = None
-    white: float | None = None
-    pixel_rules_version: Version = 2
-    outlines: bool = False  # in place of `mean` and `std`
-    tuned_size: ImageSize | None = None  # of the tuned copy, if there is one
-
-    @property
-    def pixel_rules(self) -> PixelRules:
-        return PixelRules(self.intensity, self.white, self.pixel_rules_version)
-
-    @classmethod
-    def load(cls, folder: Path) -> Self:
-        values = read_json(folder / SPEC)
-        with reading(folder / SPEC):
-            return cls.model_validate({"pixel_rules_version": 1} | values)  # format 1 names none
-
-
-class Encoder(nn.Module):
+class Encoder(nn.Module, AnyEncoder):
     """uint8 N x 3 x size x size images to the backbone's pooled features.
 
     If there is a `tuned` copy, which sees the images smaller, its features follow the backbone's.
     """
 
-    spec: EncoderSpec
     mean: Tensor
     std: Tensor
     shrinking: Tensor
@@ -87,7 +53,7 @@ class Encoder(nn.Module):
             self.register_buffer(name, 255 * torch.tensor(values)[:, None, None], persistent=False)
         with torch.no_grad():
             blank = torch.zeros(1, 3, spec.image_size, spec.image_size, dtype=torch.uint8)
-            self.width: int = self.eval()(blank).shape[1]
+            self.width = self.eval()(blank).shape[1]
 
     def accept_any_size(self) -> bool:
         """Let the backbone take images of other sizes than its own. False if it cannot."""
@@ -149,34 +115,14 @@ class Encoder(nn.Module):
         narrow = products(images.float(), self.shrinking)
         return products(narrow.transpose(2, 3), self.shrinking).transpose(2, 3).clamp(0, 255)
 
+    def network(self) -> Self:
+        return self
+
     def untuned(self) -> "Encoder":
         return Encoder(self.spec, self.backbone) if self.tuned else self
 
-    def centre_crop(self, images: Tensor) -> Tensor:
-        """The middle of images that were resized to `spec.resize`."""
-        start = (self.spec.resize - self.spec.image_size) // 2
-        kept = slice(start, start + self.spec.image_size)
-        return images[:, :, kept, kept]
-
-    def _with(self, **changes: Any) -> Self:
-        """The same weights, with another preprocessing."""
-        other = copy.copy(self)
-        other.spec = self.spec.model_copy(update=changes)
-        return other
-
-    def with_pixel_rules(self, rules: PixelRules) -> Self:
-        """With a data set's range for deep images, unless one is fixed already."""
-        intensity, white, _ = self.spec.pixel_rules if self.spec.intensity else rules
-        if intensity and self.spec.pixel_rules_version == 1:  # one range for all channels
-            intensity = float(np.min(intensity)), float(np.max(intensity))
-        return self._with(intensity=intensity, white=white)
-
-    def centre_cropping(self) -> Self:
-        """Shown the middle of each image, as in the paper's protocols."""
-        return self._with(resize=self.spec.customary_resize or self.spec.resize)
-
-    def uncropped(self) -> Self:
-        return self._with(resize=self.spec.image_size)
+    def with_tuned(self, tuned: "Encoder") -> "Encoder":
+        return Encoder(self.spec, self.backbone, tuned)
 
     def fingerprint(self) -> bytes:
         """A hash of the weights and the preprocessing."""
@@ -184,11 +130,10 @@ class Encoder(nn.Module):
             self.spec.model_dump_json(exclude={"customary_resize", "tuned_size"}).encode()
         )
         for tensor in self.state_dict().values():
-            hashed.update(raw_bytes(tensor))
+            hashed.update(as_array(tensor).reshape(-1))
         return hashed.digest()
 
     def files(self) -> dict[str, bytes]:
-        """The files that `Encoder.load` reads, by name."""
         own = self.backbone.state_dict()
         files = {WEIGHTS: tensor_bytes(own), SPEC: json_bytes(self.spec.model_dump())}
         if self.tuned:
@@ -199,17 +144,28 @@ class Encoder(nn.Module):
     @classmethod
     def load(cls, folder: Path) -> "Encoder":
         """The encoder of a run or a model."""
-        spec, (weights, _) = EncoderSpec.load(folder), read_tensors(folder / WEIGHTS)
+        return cls.from_files(EncoderSpec.load(folder), folder=folder)
+
+    @classmethod
+    def from_files(
+        cls,
+        spec: EncoderSpec,
+        content: Callable[[str], bytes | None] = lambda name: None,
+        folder: Path = Path(),
+    ) -> "Encoder":
+        """`content` gives the files that are in memory already."""
+        weights, _ = read_tensors(folder / WEIGHTS, content(WEIGHTS))
         with reading(folder / SPEC), seeded(0):
-            backbone = timm.create_model(**spec.timm)
+            backbone = timm.create_model(**check_offline(spec.timm))
             backbone.load_state_dict(weights)
             encoder = cls(spec, backbone)
         if spec.tuned_size is None:
             return encoder
         with reading(folder / TUNED):
             tuned = encoder.resized(spec.tuned_size)
-            tuned.backbone.load_state_dict(weights | read_tensors(folder / TUNED)[0])
-            return cls(spec, backbone, tuned)
+            changed, _ = read_tensors(folder / TUNED, content(TUNED))
+            tuned.backbone.load_state_dict(weights | changed)
+            return encoder.with_tuned(tuned)
 
     @classmethod
     def create(cls, name: str, image_size: int | None = None, **values: Any) -> "Encoder":

@@ -14,7 +14,8 @@ from torch.nn.functional import cosine_similarity
 from dn2a._util.hardware import seeded
 from dn2a.diagnostics import gradcam
 from dn2a.reporting.sample import Sample
-from dn2a.reporting.sheets import as_image, views_as_seen
+from dn2a.reporting.seen_views import views_as_seen
+from dn2a.reporting.sheets import as_image
 
 _SIDE = 112
 _DOMAINS = 6

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 
 from dn2a import diagnostics
@@ -20,12 +21,13 @@ def measure(sample: Sample, images: int | None = None) -> dict[str, Any]:
     encoder, augment = sample.encoder, sample.augment
     work = sum(p.numel() for p in encoder.parameters()) * encoder.spec.image_size**2
     rows = sample.from_sources(images or min(max(int(_WORK / work), 48), 500))
-    pixels, embedder = sample.pixels(rows, store_side(encoder.spec.image_size)), Embedder(encoder)
+    pixels = sample.pixels(rows, store_side(encoder.spec.image_size))
+    embedder = Embedder(sample.workspace.encoder)
     with seeded(0), reusing_memory():
         views = [
-            torch.cat([embedder(augment(part)) for part in pixels.split(256)]) for _ in range(VIEWS)
+            np.vstack([embedder(augment(part)) for part in pixels.split(256)]) for _ in range(VIEWS)
         ]
-    sampled = torch.stack(views), sample.domains[rows], sample.labels[rows]
+    sampled = torch.from_numpy(np.stack(views)), sample.domains[rows], sample.labels[rows]
 
     source = sample.is_source
     features, domains, labels = (

@@ -31,7 +31,8 @@ class Sample:
         self.everything = _own_data(named) if data is None else read_data(data)
         chosen = self.everything[np.sort(spread_sample(self.everything, _MAX_IMAGES))]
         self.workspace = Workspace.open(chosen, named.encoder, sets_range=named.is_published)
-        self.data, self.encoder = table, _ = self.workspace.table, self.workspace.encoder
+        self.data = table = self.workspace.table
+        self.encoder = self.workspace.encoder.network()
 
         settings = model.info["settings"] if model else run.settings if run else {"holdout": []}
         self.holdout = [domain for domain in settings["holdout"] if domain in set(table.domains)]

@@ -4,29 +4,21 @@ import io
 import math
 from collections.abc import Sequence
 
-import torch
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
-from torch import Tensor
 
+from dn2a._util.arrays import Array
 from dn2a._util.pixel_rules import PixelRules
-from dn2a.augment import Views
 from dn2a.data.image_set import ImageSet
 from dn2a.data.own_pictures import CAPTION, CHART_MARK, GAP, PAPER, TILE
-from dn2a.networks.outlines import as_drawing
 
 
-def views_as_seen(augment: Views, images: Tensor, count: int, outlines: bool) -> Tensor:
-    """N x count x 3 x H x W views; as drawings, if the encoder sees only outlines."""
-    views = (augment(images) for _ in range(count))
-    return torch.stack([as_drawing(view) if outlines else view for view in views], dim=1)
-
-
-def as_image(pixels: Tensor, side: int) -> Image.Image:
-    image = Image.fromarray(pixels.permute(1, 2, 0).numpy())
+def as_image(pixels: Array, side: int) -> Image.Image:
+    image = Image.fromarray(np.asarray(pixels).transpose(1, 2, 0))
     return image.resize((side, side), Image.Resampling.BICUBIC)
 
 
-def grid(rows: Sequence[Sequence[Tensor]], numbered: bool = False) -> Image.Image:
+def grid(rows: Sequence[Sequence[Array]], numbered: bool = False) -> Image.Image:
     """Rows of 3 x H x W images, on request each under its number."""
     caption = CAPTION * numbered
     width, height, columns = TILE + GAP, TILE + caption + GAP, len(rows[0])
@@ -42,8 +34,8 @@ def grid(rows: Sequence[Sequence[Tensor]], numbered: bool = False) -> Image.Imag
 
 
 def contact_sheet(images: ImageSet, rules: PixelRules) -> Image.Image:
-    rows = torch.from_numpy(images.pixels(TILE, rules)).split(max(7, math.isqrt(len(images))))
-    return grid([row.unbind() for row in rows], numbered=True)
+    pixels, columns = list(images.pixels(TILE, rules)), max(7, math.isqrt(len(images)))
+    return grid([pixels[at : at + columns] for at in range(0, len(pixels), columns)], numbered=True)
 
 
 def marked_chart(png: bytes) -> bytes:

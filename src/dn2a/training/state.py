@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
-from torch import Tensor
 
 from dn2a._util.arrays import Integers
 from dn2a.data.table import Table
 from dn2a.errors import DN2AError
-from dn2a.methods import Method
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from dn2a.methods import Method
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,8 @@ class Position:
 
 
 class Checkpoint(NamedTuple):
-    method: dict[str, Tensor]
-    optimizer: dict[str, Tensor]
+    method: dict[str, "Tensor"]
+    optimizer: dict[str, "Tensor"]
     position: Position
 
 
@@ -54,10 +57,10 @@ class Recorder(Protocol):
 
     def write_metrics(self, metrics: list[dict[str, float]]) -> None: ...
 
-    def write_snapshot(self, epoch: int, features: Tensor, digests: Tensor) -> None: ...
+    def write_snapshot(self, epoch: int, features: "Tensor", digests: "Tensor") -> None: ...
 
     def write_checkpoint(
-        self, method: Method, optimizer: dict[str, Tensor], position: Position
+        self, method: "Method", optimizer: dict[str, "Tensor"], position: Position
     ) -> None: ...
 
 

@@ -31,7 +31,7 @@ def finetune(sources: Workspace, tests: Workspace, seconds: float, seed: int) ->
     """
     start, device = time.perf_counter(), pick_device()
     own = sources[sources.table.labelled]
-    encoder = own.encoder.resized(min(_SIZE, own.encoder.spec.image_size))
+    encoder = own.encoder.network().resized(min(_SIZE, own.encoder.spec.image_size))
     size, rules, embedder = encoder.spec.image_size, encoder.spec.pixel_rules, Embedder(encoder)
     first = logistic(Workspace(own.table, own.images, embedder.embed(own.images), encoder).examples)
     pictures = [Image.fromarray(p.transpose(1, 2, 0)) for p in own.images.pixels(2 * size, rules)]

@@ -23,7 +23,7 @@ from dn2a.classify.validation import calibration_error
 from dn2a.classify.workspace import Workspace
 from dn2a.data.sampling import draw_each_class, draw_share
 from dn2a.data.table import NO_DOMAIN, codes
-from dn2a.networks.encoder import DEFAULT_ENCODER
+from dn2a.networks.spec import DEFAULT_ENCODER
 from dn2a.settings import EncoderSettings, FitSettings
 
 _PEERS = {
