@@ -78,5 +78,7 @@ def embeddings(count=100_000, classes=20, domains=4):
     truth = cluster % classes
     features = random.standard_normal((count, 384), np.float32)
     for index, scale in ((truth, 0.25), (cluster, 0.3), (domain, 0.4)):
-        features += scale * random.standard_normal((index.max() + 1, 384), np.float32)[index]
+        shifts = scale * random.standard_normal((index.max() + 1, 384), np.float32)
+        for start in range(0, count, 10_000):
+            features[start : start + 10_000] += shifts[index[start : start + 10_000]]
     return features, domain, np.where(random.random(count) < 0.01, truth, -1), truth

@@ -16,6 +16,7 @@ from dn2a.classify.examples import Examples
 from dn2a.classify.fitting import fitter_for
 from dn2a.classify.graph import Graph
 from dn2a.classify.what_to_label import most_useful
+from dn2a.neighbors import centre_domains
 from dn2a.settings import FitSettings
 
 CLASSES, WIDTH = 5, 48
@@ -104,9 +105,37 @@ def test_the_graphs_cross_edges_are_the_training_searchs():
 def test_the_search_in_cells_finds_most_exact_edges(monkeypatch):
     x, _, d = world(4000, noise=0.15)
     exact = edges(Graph(x, d, np.arange(4000)))
-    monkeypatch.setattr(graph, "_EXACT_UP_TO", 100)
-    monkeypatch.setattr(graph, "_POOL", 1000)
+    monkeypatch.setattr("dn2a.classify.neighbourhoods._EXACT_UP_TO", 100)
+    monkeypatch.setattr("dn2a.classify.neighbourhoods._POOL", 1000)
     assert len(exact & edges(Graph(x, d, np.arange(4000)))) > 0.95 * len(exact)
+
+
+def test_threads_do_not_change_the_graph(monkeypatch):
+    x, _, d = world(5000)
+    built = []
+    for threads in "13":
+        monkeypatch.setenv("OMP_NUM_THREADS", threads)
+        built.append(Graph(x, d, np.arange(5000)))
+        assert built[-1].places.shape == x.shape
+    assert edges(built[0]) == edges(built[1])
+    np.testing.assert_allclose(built[0].places, built[1].places, atol=1e-4)
+
+
+def test_a_large_set_is_centred_as_a_small_one(monkeypatch):
+    x, _, d = world(300)
+    d[0] = 9  # alone in its domain
+    expected = centre_domains(x, d)
+    monkeypatch.setattr("dn2a.neighbors._ROWS_AT_ONCE", 70)
+    for kind in (np.asarray, torch.from_numpy):
+        np.testing.assert_allclose(centre_domains(kind(x), kind(d)), expected, atol=1e-6)
+
+
+def test_many_copies_of_one_image_crowd_out_no_neighbours(monkeypatch):
+    x, _, d = world(1000)
+    x, d = np.vstack([x, x[[0] * 3000]]), np.append(d, [d[0]] * 3000)
+    exact = edges(Graph(x, d, np.arange(4000)))
+    monkeypatch.setattr("dn2a.classify.neighbourhoods._EXACT_UP_TO", 1500)
+    assert edges(Graph(x, d, np.arange(4000))) == exact
 
 
 def test_group_mates_and_near_duplicates_do_not_use_up_neighbours():

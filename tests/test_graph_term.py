@@ -14,7 +14,7 @@ from test_step import make_batch, make_step
 import dn2a
 from dn2a import DN2AError, StrongAugment
 from dn2a.losses import graph_loss
-from dn2a.methods import Embedded
+from dn2a.methods import Embedded, graph_places
 from dn2a.methods.graph_places import condensed, places
 from dn2a.neighbors import Search, centre_domains
 from dn2a.networks.encoder import Encoder
@@ -138,3 +138,13 @@ def test_a_transformer_that_accepts_any_size_is_the_same_at_its_own():
     assert encoder.accept_any_size()
     torch.testing.assert_close(encoder(images), features)
     assert encoder.files() == files
+
+
+def test_a_large_set_is_condensed_in_parts_to_much_the_same(monkeypatch):
+    torch.manual_seed(0)
+    domains = torch.arange(6000) // 2000
+    features = torch.randn(6000, 4) @ torch.randn(4, 32) + 0.5 * torch.randn(3, 32)[domains]
+    whole = graph_places.condensed(features, domains, 4)
+    monkeypatch.setattr(graph_places, "_ROWS_AT_ONCE", 2500)
+    parts = graph_places.condensed(features, domains, 4)
+    assert (whole[:300] @ whole.T - parts[:300] @ parts.T).abs().mean() < 0.05

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from dn2a._util.arrays import Array, largest, library, products, row_numbers, sums_by, unit
 
-_QUERIES_AT_ONCE = 1024
+_QUERIES_AT_ONCE, _ROWS_AT_ONCE = 1024, 16384
 
 
 class Neighbors(NamedTuple):
@@ -61,13 +61,16 @@ def nearest(
 def centre_domains(z: Array, domains: Array) -> Array:
     """Unit-length rows with each domain's mean removed. A lone row loses the overall mean."""
     xp, z = library(z), unit(z)
-    # Ranks number the domains without asking the host how many there are.
-    slots = xp.searchsorted(domains[domains.argsort()], domains.ravel())
-    counts = sums_by(slots, xp.ones_like(z[:, :1]), len(z))[slots]
-    means = sums_by(slots, z, len(z))[slots]
-    means /= counts
-    z -= xp.where(counts > 1, means, z.mean(0))
-    return unit(z)
+    if len(z) > _ROWS_AT_ONCE:
+        names, slots = xp.unique(domains, return_inverse=True)
+    else:  # ranks number a batch's domains without asking the host how many there are
+        names, slots = domains, xp.searchsorted(domains[domains.argsort()], domains.ravel())
+    counts = sums_by(slots, xp.ones_like(z[:, :1]), len(names))
+    means = xp.where(counts > 1, sums_by(slots, z, len(names)) / counts.clip(min=1), z.mean(0))
+    for start in range(0, len(z), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        z[rows] = unit(z[rows] - means[slots[rows]])
+    return z
 
 
 class Search:

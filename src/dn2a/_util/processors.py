@@ -3,6 +3,12 @@
 import ctypes
 import os
 import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def core_count() -> int:
@@ -14,6 +20,17 @@ def thread_count() -> int:
     """For arithmetic: `OMP_NUM_THREADS`, as in torch and NumPy, or else one a core."""
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, int(asked)) if asked.isdecimal() else core_count()
+
+
+def side_by_side(work: Callable[[Item], Result], items: Sequence[Item], most: int) -> list[Result]:
+    """NumPy work on up to `most` cores, an item to each. By itself it shares only products."""
+    threads = min(thread_count(), len(items), most)
+    if threads < 2:
+        return list(map(work, items))
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(thread_count() // threads, "blas"), ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, items))
 
 
 def infers_on_cpu() -> bool:

@@ -95,16 +95,18 @@ class Classifier:
     ) -> Self:
         """Note where the classes lie, and how near to one an image of each source usually is."""
         self.source_mean = features.mean(axis=0, dtype=float).astype(np.float32)
-        directions, labels = unit(features - self.source_mean), labels.clip(min=0)
+        labels, sums = labels.clip(min=0), np.zeros((classes, features.shape[1]), np.float32)
+        for start in range(0, len(features), _ROWS_AT_ONCE):
+            part = slice(start, start + _ROWS_AT_ONCE)
+            pulls = unit(features[part] - self.source_mean) * weights[part, None]
+            sums += sums_by(labels[part], pulls, classes)
         rows = random_rows(np.arange(len(features)), _ROWS_AT_ONCE, seed=0)
-        some, own = directions[rows], (np.arange(len(rows)), labels[rows])
-        directions *= weights[:, None]
-        sums = sums_by(labels, directions, classes)
+        some, own = unit(features[rows] - self.source_mean), (np.arange(len(rows)), labels[rows])
         self.prototypes = unit(sums)
 
         cosines = some @ self.prototypes.T
         # Without its own pull, which a new image lacks.
-        cosines[own] = (some * unit(sums[labels[rows]] - directions[rows])).sum(axis=1)
+        cosines[own] = (some * unit(sums[labels[rows]] - some * weights[rows, None])).sum(axis=1)
         sizes = np.bincount(domains[rows])
         large = np.argsort(-sizes)[: np.clip((sizes >= _LEAST_A_SOURCE).sum(), 1, _MOST_SOURCES)]
         self.source_directions = unit(sums_by(domains[rows], features[rows], len(sizes))[large])

@@ -1,6 +1,5 @@
 """The neighbour graph of a whole data set, in memory that grows linearly."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -13,48 +12,24 @@ from dn2a._util.arrays import (
     blend_product,
     library,
     products,
-    random_rows,
     unit,
 )
-from dn2a.classify.clustering import kmeans
-from dn2a.neighbors import Search, centre_domains, nearest
+from dn2a._util.processors import side_by_side, thread_count
+from dn2a.classify.neighbourhoods import Neighbourhood, neighbourhoods
+from dn2a.neighbors import Search, centre_domains
 
 IN_DOMAIN_NEIGHBORS = 10
 LOCK_WIDTH = 4
 NEAR_DUPLICATE = 0.96  # cosine, after centring
 _CROSS_WEIGHT = 2
 _COMPONENTS = 64
-_EXACT_UP_TO = 12_000
-_BLOCK = 512
-_POOL = 3072
+_WORTH_THREADS, _MOST_THREADS = 4000, 8
+_FEW_COPIES = 0.9  # the share of rows that are none
 
 
-def _blocks(rows: Integers) -> list[Integers]:
-    return [rows[start : start + _BLOCK] for start in range(0, len(rows), _BLOCK)]
-
-
-def _neighbourhoods(z: Array) -> Iterator[tuple[Integers, Array, Integers]]:
-    """Pools of rows, each with its embeddings and the places in it of the queries that it serves.
-
-    A small set is one pool. In a large one, the rows of a k-means cell are searched among the rows
-    nearest to that cell, which is approximate.
-    """
-    everyone = np.arange(len(z))
-    if len(z) <= _EXACT_UP_TO:
-        yield from ((everyone, z, block) for block in _blocks(everyone))
-        return
-    cell_count = 2 * len(z) // _BLOCK
-    centres, _ = kmeans(random_rows(z, 64 * cell_count, seed=0), cell_count, steps=6)
-    cells = np.asarray(nearest(z, centres).indices[:, 0])
-    members = np.split(cells.argsort(stable=True), np.bincount(cells).cumsum())
-    blocks = [block for cell in members for block in _blocks(cell)]
-    for start in range(0, len(blocks), 32):
-        some = blocks[start : start + 32]
-        closeness = products(library(z).stack([z[block].mean(0) for block in some]), z)
-        for block, scores in zip(some, np.asarray(closeness), strict=True):
-            scores[block] = np.inf
-            pool = np.sort(scores.argpartition(-_POOL)[-_POOL:])
-            yield pool, z[pool], np.searchsorted(pool, block)
+def _threads_for(rows: Array) -> int:
+    """torch shares its own work among the cores, and little work is not worth sharing."""
+    return _MOST_THREADS if library(rows) is np and len(rows) > _WORTH_THREADS else 1
 
 
 class Graph:
@@ -68,28 +43,44 @@ class Graph:
         self._domains, self._groups = domains, groups
 
     @cached_property
+    def _neighbourhoods(self) -> list[Neighbourhood]:
+        return neighbourhoods(self.z)
+
+    @cached_property
     def node(self) -> Integers:
         """For each row, the first row of its domain that it nearly duplicates, or itself."""
         everyone, domains = np.arange(len(self.z)), np.asarray(self._domains)
         first = everyone.copy()
-        for pool, z, queries in _neighbourhoods(self.z):
-            rows, alike = pool[queries], np.asarray(products(z[queries], z)) > NEAR_DUPLICATE
+
+        def look(own: Neighbourhood) -> None:
+            (rows, pool), (z, queries) = own, own.taken_from(self.z)
+            alike = np.asarray(products(z[queries], z)) > NEAR_DUPLICATE
             alike &= domains[rows, None] == domains[pool]
             alike[np.arange(len(rows)), queries] = True
             first[rows] = pool[alike.argmax(axis=1)]
+
+        side_by_side(look, self._neighbourhoods, _threads_for(self.z))
         # No chains: many small steps can lead from one class to another.
         return np.where(first[first] == first, first, everyone)
+
+    def _without_copies(self, kept: Mask) -> list[Neighbourhood]:
+        if kept.mean() > _FEW_COPIES:
+            return [own.among(kept) for own in self._neighbourhoods if kept[own.rows].any()]
+        rows = np.flatnonzero(kept)  # many copies would crowd the pools
+        return [Neighbourhood(rows[a], rows[b]) for a, b in neighbourhoods(self.z[rows])]
 
     @cached_property
     def edges(self) -> csr_array:
         """Each image is joined to its nearest in its domain, and to its double-lock neighbour."""
-        kept, count = np.unique(self.node), len(self.z)
+        count = len(self.z)
+        kept = self.node == np.arange(count)
         several = len(np.unique(np.asarray(self._domains))) > 1
         # Filled in place: thousands of small results between large temporaries fragment the heap.
         others = np.zeros((count, IN_DOMAIN_NEIGHBORS + 1), np.int64)
         weights = np.zeros(others.shape, np.float32)
-        for pool, z, queries in _neighbourhoods(self.z if len(kept) == count else self.z[kept]):
-            pool, rows = kept[pool], kept[pool[queries]]
+
+        def look(own: Neighbourhood) -> None:
+            (rows, pool), (z, queries) = own, own.taken_from(self.z)
             search = Search(z, self._domains[pool], queries, self._groups[pool])
             inside = search.inside(IN_DOMAIN_NEIGHBORS)
             others[rows, : inside.indices.shape[1]] = pool[np.asarray(inside.indices)]
@@ -99,6 +90,8 @@ class Graph:
                 similarity = (z[queries] * z[cross]).sum(1).clip(min=0)
                 others[rows, -1] = pool[np.asarray(cross)]
                 weights[rows, -1] = _CROSS_WEIGHT * found * similarity**3
+
+        side_by_side(look, self._without_copies(kept), _threads_for(self.z))
         real = weights > 0
         one_way = csr_array((weights[real], (real.nonzero()[0], others[real])), (count, count))
         return one_way + one_way.T
@@ -127,16 +120,28 @@ class Graph:
         return edges
 
 
-def condensed(z: Array, size: int) -> Array:
-    """Unit vectors of the first `size` principal components of centred rows."""
+def principal_axes(z: Array, size: int) -> Array:
+    """The first `size` of centred rows, as columns."""
     variances, axes = library(z).linalg.eigh(z.T @ z / len(z))
     # Whitened halfway, so that a few strong directions do not choose all the neighbours.
-    return unit(z @ (axes / variances.clip(min=1e-8) ** 0.25)[:, -size:])
+    return (axes / variances.clip(min=1e-8) ** 0.25)[:, -size:]
+
+
+def condensed(z: Array, size: int) -> Array:
+    """Unit vectors of the first `size` principal components of centred rows."""
+    return unit(z @ principal_axes(z, size))
 
 
 def diffuse(adjacency: csr_array, seeds: Array, keep: float, steps: int) -> Array:
     """Repeat: take the share `keep` from the neighbours and the rest from the seeds."""
-    values = seeds
-    for _ in range(steps):
-        values = blend_product(adjacency, values, seeds, keep)
-    return values
+
+    def run(own: Array) -> Array:
+        values = own
+        for _ in range(steps):
+            values = blend_product(adjacency, values, own, keep)
+        return values
+
+    if (parts := min(_threads_for(seeds), thread_count(), seeds.shape[1] // 4)) < 2:
+        return run(seeds)
+    columns = [np.ascontiguousarray(own) for own in np.array_split(seeds, parts, axis=1)]
+    return np.hstack(side_by_side(run, columns, parts))

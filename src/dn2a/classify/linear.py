@@ -21,8 +21,10 @@ def mean_direction(features: Floats, weights: Floats | None) -> Floats:
 def centred(features: Floats, centre: Floats | None = None) -> Floats:
     """Unit rows less `centre`, by default their mean, at unit length again."""
     x = unit(features)
-    x -= x.mean(axis=0) if centre is None else centre
-    return unit(x)
+    centre = x.mean(axis=0) if centre is None else centre
+    for start in range(0, len(x), _ROWS_AT_ONCE):  # in place, as the rows may fill gigabytes
+        x[start : start + _ROWS_AT_ONCE] = unit(x[start : start + _ROWS_AT_ONCE] - centre)
+    return x
 
 
 def regression(x: Floats, labels: Integers, classes: int, strength: float) -> Classifier:

@@ -78,10 +78,12 @@ def spread_labels(examples: Examples) -> Guesses:
         return guesses, weights
 
     # Equal numbers of labels do not make equal classes, so a regression says how large each is.
-    described = np.hstack([graph.z, graph.places])
-    first = regression(described, labels, classes, _REGRESSION_STRENGTH).logits(described)
-    sizes = np.bincount(refined(softmax(first, 1), keeps_doubt=False)[0][usable], minlength=classes)
-    skill = left_out_skill(described, labels, examples.groups[~examples.validation])
+    described, width = np.hstack([graph.z[given], graph.places[given]]), graph.z.shape[1]
+    fitted = regression(described, labels[given], classes, _REGRESSION_STRENGTH)
+    first = graph.z @ fitted.weight[:, :width].T + graph.places @ fitted.weight[:, width:].T
+    first = softmax(first + fitted.bias, axis=1)
+    sizes = np.bincount(refined(first, keeps_doubt=False)[0][usable], minlength=classes)
+    skill = left_out_skill(described, labels[given], examples.groups[~examples.validation][given])
     del described, first
 
     seeds = np.zeros((len(usable), classes), np.float32)

@@ -1,14 +1,27 @@
 """Where each training image lies in the whole data set's graph: the graph term's targets."""
 
+import math
+
+import torch
 from torch import Tensor
 
+from dn2a._util.arrays import unit
 from dn2a.classify import graph
 from dn2a.neighbors import centre_domains
+
+_ROWS_AT_ONCE = 50_000
 
 
 def condensed(features: Tensor, domains: Tensor, size: int) -> Tensor:
     """Unit vectors of the first `size` principal components, after centring each domain."""
-    return graph.condensed(centre_domains(features.float(), domains), size)
+    count, axes = math.ceil(len(features) / _ROWS_AT_ONCE), None
+    result = torch.empty(len(features), min(size, features.shape[1]))
+    # Each part is an even sample of all rows, so its means and axes stand for the whole.
+    for rows in (slice(start, None, count) for start in range(count)):
+        z = centre_domains(features[rows].float(), domains[rows])
+        axes = graph.principal_axes(z, size) if axes is None else axes
+        result[rows] = unit(z @ axes)
+    return result
 
 
 def places(z: Tensor, domains: Tensor, groups: Tensor) -> Tensor:
