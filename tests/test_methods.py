@@ -8,6 +8,8 @@ import torch
 from conftest import pretrain
 from lightly.loss import NegativeCosineSimilarity, NTXentLoss
 from lightly.models.modules import NNMemoryBankModule
+from lightly.models.utils import patchify
+from test_losses import assert_same_value_and_gradient
 from test_step import make_batch, make_step
 from torch.nn.functional import cross_entropy, normalize
 
@@ -28,6 +30,30 @@ def method_and_batch(name, **changes):
     return step.method, make_batch(step, 0.5)
 
 
+def assert_trains_as(method, batch, expected):
+    weights = [weight for weight in method.parameters() if weight.requires_grad]
+    assert_same_value_and_gradient(method(batch).loss, expected, weights)
+
+
+def test_simclr_v2_matches_lightlys_loss():
+    method, batch = method_and_batch("simclr-v2")
+    theirs = NTXentLoss(method.settings.temperature)
+    assert_trains_as(method, batch, theirs(*method.project(method.views(batch))))
+
+
+def test_mae_matches_the_squared_error_on_lightlys_patches():
+    method, batch = method_and_batch("mae", image_size=32)
+    views = method.views(batch)
+    torch.manual_seed(1)
+    tokens, kept = method.encode(views, 12)
+    patches, hidden = patchify(method.encoder.normalise(views), 8), torch.ones(12, 16, dtype=bool)
+    patches = patches.unflatten(2, (64, 3)).mT.flatten(2)  # we paint a channel at a time
+    spread = (patches.var(dim=2, keepdim=True, correction=0) + 1e-6).sqrt()
+    errors = method.head(tokens, kept) - (patches - patches.mean(dim=2, keepdim=True)) / spread
+    torch.manual_seed(1)
+    assert_trains_as(method, batch, errors[hidden.scatter(1, kept, False)].square().mean())
+
+
 def test_simclr_v2_has_a_deeper_head_and_harsher_views():
     method, _ = method_and_batch("simclr-v2")
     assert sum(isinstance(layer, torch.nn.Linear) for layer in method.head) == 3
@@ -41,7 +67,7 @@ def test_moco_matches_lightlys_loss_with_a_bank():
     theirs = NTXentLoss(method.settings.temperature, memory_bank_size=method.queue.keys.shape)
     theirs.memory_bank.bank = method.queue.keys.clone()
     keys = method.keys(second)
-    torch.testing.assert_close(method(batch).loss, theirs(method.queries(first), keys))
+    assert_trains_as(method, batch, theirs(method.queries(first), keys))
     method.queue.commit()
     torch.testing.assert_close(method.queue.keys[:12], normalize(keys))
     assert len(method.queue.keys) < method.sources.images
@@ -71,7 +97,7 @@ def test_byol_matches_lightlys_loss():
     p1, p2 = method.predictor(method.online(views)).chunk(2)
     t1, t2 = method.follower(views).chunk(2)
     theirs = NegativeCosineSimilarity()
-    torch.testing.assert_close(method(batch).loss, 4 + 2 * (theirs(p1, t2) + theirs(p2, t1)))
+    assert_trains_as(method, batch, 4 + 2 * (theirs(p1, t2) + theirs(p2, t1)))
 
 
 def test_nnclr_matches_lightly_and_searches_before_the_batch_joins():
@@ -81,7 +107,7 @@ def test_nnclr_matches_lightly_and_searches_before_the_batch_joins():
     z1, z2 = method.project(method.views(batch))
     theirs = NTXentLoss(method.settings.temperature)
     expected = (theirs(bank(z1), z2) + theirs(bank(z2), z1)) / 2
-    torch.testing.assert_close(method(batch).loss, expected)
+    assert_trains_as(method, batch, expected)
 
 
 def test_adcos_negatives_climb_the_true_gradient():
