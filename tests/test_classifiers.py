@@ -15,6 +15,7 @@ from dn2a.classify import graph, linear, probes, propagate, validation
 from dn2a.classify.examples import Examples
 from dn2a.classify.fitting import fitter_for
 from dn2a.classify.graph import Graph
+from dn2a.classify.linear import regression
 from dn2a.classify.what_to_label import most_useful
 from dn2a.neighbors import centre_domains
 from dn2a.settings import FitSettings
@@ -108,6 +109,19 @@ def test_the_search_in_cells_finds_most_exact_edges(monkeypatch):
     monkeypatch.setattr("dn2a.classify.neighbourhoods._EXACT_UP_TO", 100)
     monkeypatch.setattr("dn2a.classify.neighbourhoods._POOL", 1000)
     assert len(exact & edges(Graph(x, d, np.arange(4000)))) > 0.95 * len(exact)
+
+
+@pytest.mark.parametrize("present", [[1, 3], [0, 1, 2, 4]])
+@pytest.mark.parametrize("strength", [1, 10])
+def test_the_regression_is_scikit_learns(present, strength):
+    random = np.random.default_rng(0)
+    labels = random.choice([-1, *present, present[0], present[0]], 120)
+    x = (random.normal(size=(120, 12)) + random.normal(size=(6, 12))[labels] / 2).astype("f4")
+    theirs = LogisticRegression(C=strength, class_weight="balanced", tol=1e-8, max_iter=999)
+    expected = theirs.fit(x[labels >= 0], labels[labels >= 0]).predict_proba(x)
+    ours = regression(x, labels, 5, strength).probabilities(x)
+    np.testing.assert_allclose(ours[:, present], expected, atol=0.01)
+    assert not np.delete(ours, present, axis=1).any()
 
 
 def test_threads_do_not_change_the_graph(monkeypatch):

@@ -86,7 +86,7 @@ def test_a_model_needs_no_torch_and_leaves_no_trace(folder, tree, tmp_path):
         "assert 'scipy' not in sys.modules; dn2a.check(model, tree); dn2a.embed(model, tree);"
         "dn2a.adapt(model, tree, 'new'); dn2a.suggest(tree, 3, 'picks.csv', encoder=model);"
         "dn2a.fit(tree, 'again', encoder=model, classifier='propagate');"
-        "assert 'torch' not in sys.modules"
+        "assert not {'torch', 'sklearn'} & sys.modules.keys()"
     )
     (home := tmp_path / "home").mkdir()
     bare = {

@@ -15,6 +15,8 @@ def open_session(graph: bytes, threads: int) -> Any:
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 4
+        # Or its idle threads would hold the cores while another session runs.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
     finally:
         if not was_set:

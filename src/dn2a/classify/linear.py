@@ -1,9 +1,10 @@
 """Linear classifiers on plain arrays, their blends, and how well one can do."""
 
-import warnings
 from collections.abc import Iterable
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
 
 from dn2a._util.arrays import Floats, Integers, Mask, random_rows, sums_by, unit
 from dn2a.classify.classifier import Classifier
@@ -28,22 +29,33 @@ def centred(features: Floats, centre: Floats | None = None) -> Floats:
 
 
 def regression(x: Floats, labels: Integers, classes: int, strength: float) -> Classifier:
-    """A class-balanced logistic regression on the labelled rows; `strength` is scikit-learn's C."""
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
+    """A class-balanced logistic regression on the labelled rows; `strength` is scikit-learn's C.
 
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        fitted = LogisticRegression(C=strength, class_weight="balanced", max_iter=300)
-        fitted.fit(x[labels >= 0], labels[labels >= 0])
-    weight, bias = (
-        np.zeros((classes, x.shape[1]), np.float32),
-        np.full(classes, -np.inf, np.float32),
-    )
-    bias[fitted.classes_] = 0
-    scored = fitted.classes_[-len(fitted.coef_) :]  # of two classes, the first scores zero
-    weight[scored], bias[scored] = fitted.coef_, fitted.intercept_
-    return Classifier(weight, bias)
+    That library has the same objective and solver, but takes longer to import than this to run.
+    """
+    x, (present, truth) = x[labels >= 0], np.unique(labels[labels >= 0], return_inverse=True)
+    shares, own = 1 / np.bincount(truth)[truth] / len(present), (np.arange(len(x)), truth)
+    fixed, penalty = int(len(present) == 2), 1 / strength / len(x)  # of two, the first scores zero
+
+    def table(values: Floats) -> Floats:
+        """A row a class: its weights, then its bias."""
+        return np.pad(values.reshape(-1, x.shape[1] + 1), ((fixed, 0), (0, 0)))
+
+    def loss(values: Floats) -> tuple[float, Floats]:
+        weight, bias = table(values)[:, :-1], table(values)[:, -1]
+        logs = log_softmax(x @ weight.T.astype(x.dtype) + bias, axis=1)
+        errors = np.exp(logs)
+        errors[own] -= 1
+        errors = (errors * shares[:, None]).astype(x.dtype)
+        slopes = np.column_stack([errors.T @ x + penalty * weight, errors.sum(axis=0)])
+        return penalty / 2 * np.square(weight).sum() - shares @ logs[own], slopes[fixed:].ravel()
+
+    start = np.zeros((len(present) - fixed) * (x.shape[1] + 1))
+    options = {"maxiter": 300, "maxls": 50, "gtol": 1e-4, "ftol": 1e-14}
+    fitted = np.zeros((classes, x.shape[1] + 1), np.float32)
+    fitted[:, -1] = -np.inf
+    fitted[present] = table(minimize(loss, start, method="L-BFGS-B", jac=True, options=options).x)
+    return Classifier(fitted[:, :-1].copy(), fitted[:, -1].copy())
 
 
 def discriminant(x: Floats, labels: Integers, weights: Floats, classes: int) -> Classifier:

@@ -16,7 +16,7 @@ from dn2a.networks.encoder import Encoder
 from dn2a.networks.schedule import schedule
 from dn2a.networks.tunable import Tunable
 
-_SIZE = 126
+TUNED_SIZE = 126
 _VIEW_SCALES, _GUESSING_SCALE = (6 / 9, 7 / 9, 8 / 9, 1, 10 / 9), 7 / 9
 _BATCH, _LABELLED = 16, 5
 _RATE, _HEAD_RATE, _WARM_UP = 2.5e-3, 3e-3, 0.08
@@ -53,7 +53,7 @@ class Trainer:
         advance: Callable[[int], None],
     ) -> None:
         self.pixels, self.invariances, self.device = pixels, invariances, pick_device()
-        self.network = Tunable(encoder, min(_SIZE, encoder.spec.image_size), self.device)
+        self.network = Tunable(encoder, min(TUNED_SIZE, encoder.spec.image_size), self.device)
         self.late_views: list[tuple[Tensor, Tensor]] = []
         self._steps, self._step, self._advance = steps, 0, advance
 

@@ -1,4 +1,4 @@
-"""The embedding caches: a SQLite file for image files, and this process's memory for the rest.
+"""The caches: a SQLite file for packed encoders and files' embeddings, and memory for the rest.
 
 A key is a hash of everything that decides the value, so an entry cannot go stale.
 """
@@ -25,6 +25,10 @@ CREATE INDEX IF NOT EXISTS by_use ON entries (used);
 _USED_BYTES = """
 SELECT (page_count - freelist_count) * page_size
 FROM pragma_page_count(), pragma_freelist_count(), pragma_page_size()
+"""
+# Marking a row rewrites it, so an encoder's large ones are marked only now and then.
+_MARK_USED = """
+UPDATE entries SET used = :now WHERE key = :key AND (length(value) < 1e6 OR used < :now - 600)
 """
 _DROP_OLDEST = (
     "DELETE FROM entries WHERE rowid IN (SELECT rowid FROM entries ORDER BY used LIMIT 64)"
@@ -79,8 +83,8 @@ class Cache:
             try:
                 with self._transaction() as database:
                     rows = [database.execute(query, (key,)).fetchone() for key in keys]
-                    uses = ((time.time(), key) for key in keys)
-                    database.executemany("UPDATE entries SET used = ? WHERE key = ?", uses)
+                    uses = ({"now": time.time(), "key": key} for key in keys)
+                    database.executemany(_MARK_USED, uses)
                 return [row and row[0] for row in rows]
             except (sqlite3.Error, OSError) as error:
                 self._give_up(error)
