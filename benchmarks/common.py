@@ -60,10 +60,13 @@ def decoded(folder, size):
     return [Image.open(file).resize((store_side(size),) * 2) for file in files]
 
 
-def accuracy(predictions: Path):
-    with predictions.open() as file:
-        rows = list(csv.DictReader(file))
-    return round(100 * sum(Path(r["path"]).parent.name == r["label"] for r in rows) / len(rows), 2)
+def for_files(seconds, out: Path):
+    """The figures of a command that worked on the 1,000 test files and wrote `out`."""
+    if out.suffix != ".csv":
+        return {"value": 1000 / seconds}
+    with out.open() as file:
+        right = sum(Path(row["path"]).parent.name == row["label"] for row in csv.DictReader(file))
+    return {"value": 1000 / seconds, "accuracy": right / 10}
 
 
 def embeddings(count=100_000, classes=20, domains=4):

@@ -1,11 +1,15 @@
 """The files that both sides of a comparison read."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image
 
 import dn2a
+from dn2a.classify.tuning_steps import TUNED_SIZE
+from dn2a.networks.exporting import exported
 
 
 def prepare(needs: tuple[str, ...], photos: Path, scratch: Path) -> None:
@@ -43,9 +47,35 @@ def _model(data, folder: Path) -> None:
     dn2a.fit(data[-300:], folder, classifier="propagate")
 
 
+def _tuned(data, folder: Path) -> None:
+    """As `auto` leaves a model that it tunes. Its speed does not depend on the tuned values."""
+    model = dn2a.load(folder.with_name("model"))
+    encoder = model.encoder.with_tuned(model.encoder.network().resized(TUNED_SIZE))
+    dn2a.fit(data[-100:], folder, encoder=replace(model, encoder=encoder), classifier="propagate")
+
+
+def _plain_graph(_data, file: Path) -> None:
+    backbone = dn2a.load(file.with_name("model")).encoder.network().backbone
+    graph = exported(backbone, torch.zeros(1, 3, 224, 224), 20, input_names=["pixels"])
+    file.write_bytes(graph.SerializeToString())
+
+
+def _many(_data, folder: Path) -> None:
+    """As many files, domains and classes as DomainNet has, of a few pixels each."""
+    random = np.random.default_rng(0)
+    for number in range(600_000):
+        own = folder / f"domain{number % 6}" / f"class{number // 6 % 345}"
+        if number < 6 * 345:
+            own.mkdir(parents=True)
+        (own / f"{number}.ppm").write_bytes(b"P6 8 8 255\n" + random.bytes(192))
+
+
 _MAKERS = {
     "train": lambda data, folder: _jpegs(data[:2048], folder),
     "test": lambda data, folder: _jpegs(data[:1000], folder),
     "large": _large,
+    "many": _many,
     "model": _model,
+    "tuned": _tuned,
+    "plain.onnx": _plain_graph,
 }

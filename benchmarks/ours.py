@@ -1,8 +1,9 @@
 """dn2a's side of each comparison."""
 
 import os
+import tempfile
 
-from common import accuracy, command_seconds, decoded, embeddings, rate, timed
+from common import command_seconds, decoded, embeddings, for_files, peak_gb, rate, timed
 
 import dn2a
 
@@ -71,22 +72,54 @@ def overhead(_folder):
     return {"value": 100 * (1 - whole / bare)}
 
 
-def _command(folder, verb, out):
+def _command(*arguments):
     os.environ["DN2A_DEVICE"] = "cpu"
-    return 1000 / command_seconds(
-        "-m", "dn2a", verb, folder / "model", folder / "test", "--out", out, "--overwrite"
-    )
+    return command_seconds("-m", "dn2a", *arguments, "--overwrite")
 
 
-def predict(folder):
-    return {
-        "value": _command(folder, "predict", folder / "ours.csv"),
-        "accuracy": accuracy(folder / "ours.csv"),
+def on_files(folder, verb, model):
+    out = folder / ("ours.csv" if verb == "predict" else "ours.npz")
+    return for_files(_command(verb, folder / model, folder / "test", "--out", out), out)
+
+
+def one_file(folder):
+    file = next(folder.glob("test/*/*/*.jpg"))
+    return {"value": _command("predict", folder / "tuned", file, "--out", folder / "ours.csv")}
+
+
+def one_image(folder, model):
+    cache = tempfile.mkdtemp(dir=folder)  # on, as by default, and empty
+    os.environ.update(DN2A_DEVICE="cpu", DN2A_CACHE_GB="2", DN2A_CACHE_DIR=cache)
+    loaded, files = dn2a.load(folder / model), folder.glob("test/*/*/*.jpg")
+    return {"value": rate(lambda: loaded.predict(next(files)), 1)}
+
+
+def cached(folder, verb):
+    os.environ.update(DN2A_CACHE_GB="2", DN2A_CACHE_DIR=str(folder / "cache"))
+    options = {
+        "suggest": ["--count=21", f"--out={folder / 'picks.csv'}"],
+        "fit": ["--classifier=propagate", "--label-fraction=0.05", f"--out={folder / 'fitted'}"],
     }
+    _, seconds = (_command(verb, folder / "test", *options[verb]) for _ in range(2))
+    return {"value": seconds}
 
 
-def embed(folder):
-    return {"value": _command(folder, "embed", folder / "ours.npz")}
+def large_graph(_folder):
+    from dn2a.classify.examples import Examples
+    from dn2a.classify.propagate import propagate
+
+    features, domains, labels, truth = embeddings(1_000_000, domains=6)
+    examples = Examples.of(features, domains).with_labels(labels, truth.max() + 1)
+    seconds, classifier = timed(lambda: propagate(examples))
+    right = classifier.predict(features[::50]) == truth[::50]
+    return {"value": seconds, "accuracy": round(100 * right.mean(), 2)}
+
+
+def large_pretraining(folder):
+    """One epoch, which builds the graph."""
+    options = "--recipe=small", "--epochs=1", "--set=image_size=16", "--set=batch_size=256"
+    seconds = _command("pretrain", folder / "many", "--out", folder / "large-run", *options)
+    return {"value": peak_gb(), "seconds": round(seconds)}
 
 
 def propagate(_folder):

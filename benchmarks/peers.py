@@ -1,34 +1,69 @@
 """The peers' side of each comparison, set up as their documentation advises."""
 
+import json
 import multiprocessing
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
-from common import CORES, accuracy, command_seconds, decoded, embeddings, rate, timed
+from common import CORES, command_seconds, decoded, embeddings, for_files, rate, timed
 
-_TIMM_LOOP = Path(__file__).with_name("timm_loop.py")
+_HERE = Path(__file__).parent
 
 
-def _views_of_one_worker(folder, size, barrier, rates):
+def _torchvision(images, size):
     import torch
     from torchvision.transforms import v2
 
     torch.set_num_threads(1)
-    images = decoded(folder, size)
     steps = [v2.RandomResizedCrop(size, (0.2, 1)), v2.RandomHorizontalFlip()]
     transform = v2.Compose([*steps, v2.RandAugment(5, fill=128), v2.PILToTensor()])
+    return lambda: torch.stack([transform(image) for image in images])
+
+
+def _albumentations(images, size):
+    import albumentations as a
+    import cv2
+    import numpy as np
+
+    cv2.setNumThreads(1)
+    arrays, still, shear, shift = list(map(np.asarray, images)), (0, 0), (-17, 17), (-0.3, 0.3)
+    moves = [
+        *({"shear": axes} for axes in ({"x": shear, "y": still}, {"x": still, "y": shear})),
+        *(
+            {"translate_percent": axes}
+            for axes in ({"x": shift, "y": still}, {"x": still, "y": shift})
+        ),
+        {"rotate": (-30, 30)},
+    ]
+    operations = [
+        *(a.Affine(**move, interpolation=cv2.INTER_NEAREST, fill=128, p=1) for move in moves),
+        *(a.AutoContrast(p=1), a.Equalize(p=1), a.Solarize((0, 1), p=1), a.Posterize((4, 7), p=1)),
+        a.RandomBrightnessContrast((-0.95, -0.05), still, p=1),
+        a.RandomBrightnessContrast(still, (-0.95, -0.05), p=1),
+        a.ColorJitter((1, 1), (1, 1), (0.05, 0.95), still, p=1),
+        *(a.Sharpen(p=1), a.NoOp(p=1)),
+    ]
+    crop = a.RandomResizedCrop((size, size), scale=(0.2, 1))
+    transform = a.Compose([crop, a.HorizontalFlip(), a.SomeOf(operations, 5, replace=False)])
+    return lambda: np.stack([transform(image=image)["image"] for image in arrays])
+
+
+def _views_of_one_worker(library, folder, size, barrier, rates):
+    images = decoded(folder, size)
+    work = library(images, size)
     barrier.wait()
-    rates.put(rate(lambda: torch.stack([transform(image) for image in images]), len(images)))
+    rates.put(rate(work, len(images)))
 
 
-def views(folder, size):
+def _views(library, folder, size):
     """A process on each core, without even the cost of sending the views back."""
     barrier, rates = multiprocessing.Barrier(CORES), multiprocessing.Queue()
     for _ in range(CORES):
         multiprocessing.Process(
-            target=_views_of_one_worker, args=(folder, size, barrier, rates)
+            target=_views_of_one_worker, args=(library, folder, size, barrier, rates)
         ).start()
     total = sum(rates.get() for _ in range(CORES))
     for worker in multiprocessing.active_children():
@@ -36,7 +71,11 @@ def views(folder, size):
     return {"value": total}
 
 
-def pretrain(folder, recipe, epochs):
+torchvision_views = partial(_views, _torchvision)
+albumentations_views = partial(_views, _albumentations)
+
+
+def lightly_simclr(folder, recipe, epochs):
     """The same network, size, batch, precision and memory format. Start-up is not counted."""
     os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"
     import timm
@@ -88,19 +127,40 @@ def pretrain(folder, recipe, epochs):
     return {"value": (len(ends) - 1) * 2 * 2048 / (ends[-1] - ends[0])}
 
 
-def predict(folder):
-    seconds = command_seconds(_TIMM_LOOP, folder / "model", folder / "test", folder / "peer.csv")
-    return {"value": 1000 / seconds, "accuracy": accuracy(folder / "peer.csv")}
+def timm_loop(folder, verb, _model):
+    out = folder / ("peer.csv" if verb == "predict" else "peer.npz")
+    seconds = command_seconds(_HERE / "timm_loop.py", folder / "model", folder / "test", out)
+    return for_files(seconds, out)
 
 
-def embed(folder):
-    return {
-        "value": 1000
-        / command_seconds(_TIMM_LOOP, folder / "model", folder / "test", folder / "peer.npz")
-    }
+def _engine_loop(engine, folder, _verb, _model):
+    files = [folder / name for name in ("model", "plain.onnx", "test", "peer.csv")]
+    return for_files(command_seconds(_HERE / "engine_loop.py", engine, *files), files[-1])
 
 
-def propagate(_folder):
+onnx_runtime_loop = partial(_engine_loop, "onnxruntime")
+openvino_loop = partial(_engine_loop, "openvino")
+
+
+def timm_forward(folder, _model):
+    import timm
+    import torch
+    from PIL import Image
+
+    spec = json.loads((folder / "model/encoder.json").read_text())
+    dtype = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    network = timm.create_model(**spec["timm"]).eval().to(dtype)
+    transform = timm.data.create_transform(
+        spec["image_size"], crop_pct=1.0, interpolation="bicubic"
+    )
+    files = folder.glob("test/*/*/*.jpg")
+    with torch.inference_mode():
+        return {
+            "value": rate(lambda: network(transform(Image.open(next(files)))[None].to(dtype)), 1)
+        }
+
+
+def label_spreading(_folder):
     from sklearn.preprocessing import normalize
     from sklearn.semi_supervised import LabelSpreading
 

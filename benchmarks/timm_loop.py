@@ -1,6 +1,7 @@
 """`python timm_loop.py MODEL IMAGES OUT`: a timm loop with a dn2a model's weights.
 
-It runs in bfloat16 where the processor has that, as dn2a does; elsewhere float32 is faster.
+It runs in bfloat16 where the processor has that; elsewhere float32 is faster. On a CPU, small
+batches are faster than large ones.
 """
 
 import csv
@@ -22,7 +23,7 @@ transform = timm.data.create_transform(
     spec["image_size"], mean=spec["mean"], std=spec["std"], crop_pct=1.0, interpolation="bicubic"
 )
 dataset = timm.data.ImageDataset(str(images), transform=transform)
-loader = torch.utils.data.DataLoader(dataset, 32, num_workers=len(os.sched_getaffinity(0)))
+loader = torch.utils.data.DataLoader(dataset, 8, num_workers=len(os.sched_getaffinity(0)))
 dtype = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 network.to(dtype)
 with torch.inference_mode():

@@ -100,10 +100,11 @@ def published_encoder(name: str, settings: EncoderSettings) -> AnyEncoder:
 
     if name not in _PACKED or settings.weights or not settings.pretrained or settings.outlines:
         return network()
+    store = Cache()
 
     def kept(file: str, make: Lazy) -> bytes:
         recipe = [_VERSION, version("timm"), version("onnxruntime"), name, values | {"seed": 0}]
-        key, store = hashlib.sha256(repr([*recipe, file]).encode()).digest(), Cache()
+        key = hashlib.sha256(repr([*recipe, file]).encode()).digest()
         if (content := store.get([key])[0]) is None:
             store.put([(key, content := make())])
         return content
