@@ -12,6 +12,7 @@ from dn2a._util.files import json_bytes, read_json, write_bytes
 from dn2a._util.hardware import describe, pick_device
 from dn2a._util.notices import notice
 from dn2a.errors import unknown
+from dn2a.features.embedder import uses_eight_bits
 from dn2a.methods import resolve_settings
 from dn2a.settings import Checked, PretrainSettings
 
@@ -61,6 +62,10 @@ class Request:
     targets: Sequence[str] = ()
     seeds: int = 1
 
+    @property
+    def pretrains(self) -> bool:
+        return self.name not in ("few-labels", "new-domain", "picks", "real-domains")
+
     def chosen_targets(self, known: Sequence[str]) -> list[str]:
         for name in set(self.targets) - set(known):
             raise unknown("target", name, known)
@@ -89,6 +94,11 @@ class Request:
         return Path(self.out, "jobs", quote(job, safe="=+, ") + ".json")
 
 
+def _hardware(request: Request) -> str:
+    eight_bits = not request.pretrains and uses_eight_bits()
+    return describe(pick_device()) + " (the default encoder in 8 bits)" * eight_bits
+
+
 def work_through(request: Request, jobs: Sequence[Job]) -> None:
     """Run the unfinished jobs. Any number of processes may do so at once; each job has a lock."""
     for wait in (False, True):  # first what is free, then what others hold, should they fail
@@ -103,7 +113,7 @@ def work_through(request: Request, jobs: Sequence[Job]) -> None:
                 if not file.exists():
                     notice(f"Job {number} of {len(jobs)}: {job.name}")
                     scores = [score._asdict() for score in job.run()]
-                    content = {"hardware": describe(pick_device()), "scores": scores}
+                    content = {"hardware": _hardware(request), "scores": scores}
                     write_bytes(file, json_bytes(content, indent=None))
 
 

@@ -23,7 +23,6 @@ from dn2a.errors import DN2AError, some, unknown
 from dn2a.settings import Checked, differences, read_recipe
 
 PROTOCOLS = [module.name.replace("_", "-") for module in pkgutil.iter_modules(protocols.__path__)]
-_WITHOUT_PRETRAINING = ("few-labels", "new-domain", "picks", "real-domains")
 _MARKER = "benchmark.json"
 
 
@@ -118,7 +117,7 @@ def _results(request: Request, plan: Plan) -> dict[str, Any]:
     scores, hardware = collect(request, plan.jobs)
     comparable = plan.is_official and request.recipe == "paper" and not request.settings
     notes, published = list(plan.notes), tables.published(request.name)
-    if pretrains := request.name not in _WITHOUT_PRETRAINING:
+    if pretrains := request.pretrains:
         used = request.resolved()
         start = "pretrained" if used.pretrained or used.weights else "from scratch"
         changes = "".join(f", {key}={value}" for key, value in request.settings.items())

@@ -36,9 +36,13 @@ _VERSION = 1  # raise it when an image's features would come out differently
 _ROWS_PER_WRITE = 1024
 
 
+def uses_eight_bits() -> bool:
+    """Whether a packed encoder does, here."""
+    return not os.environ.get("DN2A_PRECISION") and infers_on_cpu()
+
+
 def _engine_for(encoder: AnyEncoder) -> "EightBitEngine | TorchEngine":
-    is_free = not os.environ.get("DN2A_PRECISION")
-    if isinstance(encoder, PackedEncoder) and is_free and infers_on_cpu():
+    if isinstance(encoder, PackedEncoder) and uses_eight_bits():
         return EightBitEngine(encoder)
     from dn2a.features.torch_engine import TorchEngine
 
