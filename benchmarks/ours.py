@@ -118,8 +118,8 @@ def large_graph(_folder):
 def large_pretraining(folder):
     """One epoch, which builds the graph."""
     options = "--recipe=small", "--epochs=1", "--set=image_size=16", "--set=batch_size=256"
-    seconds = _command("pretrain", folder / "many", "--out", folder / "large-run", *options)
-    return {"value": peak_gb(), "seconds": round(seconds)}
+    _command("pretrain", folder / "many", "--out", folder / "large-run", *options)
+    return {"value": peak_gb()}
 
 
 def propagate(_folder):
