@@ -202,6 +202,29 @@ def test_equal_labels_do_not_make_a_rare_class_common():
         assert balanced_gain(examples, x[(d == 3) & (y < 2)], y[(d == 3) & (y < 2)]) > -0.02
 
 
+def test_clusters_that_are_not_the_classes_do_not_outvote_the_labels():
+    gains = []
+    for seed in range(6):
+        x, _, d = world(1200, domains=4, noise=0.2, seed=seed)
+        random = np.random.default_rng(seed)
+        y = random.integers(0, 3, len(x))
+        x, source = x + 0.4 * unit(random.normal(size=(3, WIDTH)).astype("f"))[y], d < 3
+        examples = examples_of(
+            x[source], np.where(np.arange(900) < 36, y[source], -1), d[source], 3
+        )
+        gains.append(balanced_gain(examples, x[~source], y[~source]))
+    assert np.mean(gains) > -0.02
+
+
+def test_the_regression_across_domains_ignores_a_shift_that_the_labels_happen_to_follow():
+    x, y, d = world(900, noise=0.2)
+    x, labels = linear.centred(x), np.where((y == d) & (np.arange(900) < 150), y, -1)
+    plain, across = (linear.regression_across(own, x, labels, 3, 10) for own in (0 * d, d))
+    assert np.allclose(plain.weight, regression(x, labels, 3, 10).weight, atol=1e-2)
+    others = (y < 3) & (y != d)
+    assert accuracy(plain, x[others], y[others]) < 0.5 < accuracy(across, x[others], y[others])
+
+
 @pytest.mark.parametrize("classes_a_site", [1, 2])
 def test_sites_that_hold_few_classes_keep_their_means(classes_a_site):
     x, y, d = world(2000, domains=4, noise=0.2)

@@ -9,7 +9,7 @@ from scipy.special import log_softmax
 from dn2a._util.arrays import Floats, Integers, Mask, random_rows, sums_by, unit
 from dn2a.classify.classifier import Classifier
 
-_SHRINKAGE = 0.5
+_SHRINKAGE, _DISCOUNT = 0.5, 90
 _ROWS_AT_ONCE = 8192
 _MOST_LEFT_OUT = 1500
 
@@ -56,6 +56,21 @@ def regression(x: Floats, labels: Integers, classes: int, strength: float) -> Cl
     fitted[:, -1] = -np.inf
     fitted[present] = table(minimize(loss, start, method="L-BFGS-B", jac=True, options=options).x)
     return Classifier(fitted[:, :-1].copy(), fitted[:, -1].copy())
+
+
+def regression_across(
+    domains: Integers, x: Floats, labels: Integers, classes: int, strength: float
+) -> Classifier:
+    """A regression that discounts the directions in which the domains' means differ.
+
+    The unlabelled rows show those, whatever their classes.
+    """
+    counts, given = np.bincount(domains).clip(min=1), labels >= 0
+    shifts = sums_by(domains, x, len(counts)) / counts[:, None] - x.mean(axis=0)
+    between = (shifts.T * counts / len(x)) @ shifts
+    shrinking = np.linalg.inv(np.eye(x.shape[1]) + _DISCOUNT * between).astype(np.float32)
+    fitted = regression(x[given] @ shrinking, labels[given], classes, strength)
+    return Classifier(fitted.weight @ shrinking, fitted.bias)
 
 
 def discriminant(x: Floats, labels: Integers, weights: Floats, classes: int) -> Classifier:

@@ -16,12 +16,14 @@ from dn2a.classify.linear import (
     left_out_skill,
     mean_direction,
     regression,
+    regression_across,
 )
 
 _REFINEMENTS = 2
 _REGRESSION_STRENGTH = 10  # for centred rows of unit length
 _TELLS_THE_CLASS = 0.3
-_POOR = 0.6
+_POOR, _MOST_SAY = 0.6, 0.95
+_ENOUGH_TO_JUDGE = 3  # labels a class; with fewer, leaving one out looks poor on any data
 _RARE = 0.25  # of the mean class's size
 
 
@@ -105,13 +107,17 @@ def propagate(examples: Examples) -> Classifier:
     # A class that outnumbers the rest would lie at that mean, and so have no direction.
     centre = mean_direction(features, evening**0.8)
     x = centred(features, centre)
+    labels, domains = examples.labels[rows], examples.domains[rows]
     # Where many guesses are wrong, or a few could swamp a class, the labels alone get a say.
-    say = max(is_rare / np.count_nonzero(sizes), (guesses.skill < _POOR) / 3)
+    say, apart = max(is_rare / np.count_nonzero(sizes), (guesses.skill < _POOR) / 3), False
+    if guesses.skill < _POOR and np.median(np.bincount(labels[labels >= 0])) >= _ENOUGH_TO_JUDGE:
+        # The labels show that the graph's clusters are not the classes.
+        say, apart = max(say, min(1 - guesses.skill, _MOST_SAY)), not holds_few_classes(examples)
     parts = [(discriminant(x, guesses.labels, guesses.weights * evening**0.5, classes), 1 - say)]
     if say:
-        parts.append((regression(x, examples.labels[rows], classes, _REGRESSION_STRENGTH), say))
+        by_labels = regression_across(domains * apart, x, labels, classes, _REGRESSION_STRENGTH)
+        parts.append((by_labels, say))
     classifier = blended(parts, x)
     classifier.centre = centre
     del x
-    domains = examples.domains[rows]
     return classifier.describe_sources(features, guesses.labels, guesses.weights, domains, classes)
