@@ -1,6 +1,5 @@
 """The model behind the page. It follows the labels in its own time, so no input waits for it."""
 
-import os
 import threading
 from dataclasses import replace
 
@@ -9,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from dn2a._util.arrays import Floats, Integers, largest, products
 from dn2a._util.notices import listening
+from dn2a._util.processors import core_count
 from dn2a.artifacts.encoders import EncoderName, open_encoder
 from dn2a.artifacts.model import Model
 from dn2a.classify.examples import Examples
@@ -136,5 +136,5 @@ def serve(session: Session, assistant: Assistant) -> None:
     session.begin(assistant, assistant.model.classes if assistant.model else [])
     threading.Thread(target=keep_forecasting, args=(session, assistant), daemon=True).start()
     # One core is left to the browser: threads that wait for it double the time to a proposal.
-    with threadpool_limits(max(1, (os.cpu_count() or 1) - 1), user_api="blas"):
+    with threadpool_limits(max(1, core_count() - 1), user_api="blas"):
         assistant.follow()

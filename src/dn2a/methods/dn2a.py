@@ -1,6 +1,6 @@
 """DN²A (Liu et al., 2023): strong views, and dual nearest neighbours as further positives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 from pydantic import Field
@@ -62,21 +62,26 @@ class DN2A(Method):
     def before_epoch(self, epoch: int, embed_all: Callable[[], Embedded]) -> None:
         since = epoch - int(self.settings.neighbor_start * self.settings.epochs)
         if self._uses_graph and since >= 0 and since % self.settings.graph_interval == 0:
-            embedded = embed_all()
+            features, domains, groups, pixels = embed_all()
             self.places.zero_()
             if rank() == 0:
-                self.places.copy_(self._find_places(embedded))
+                domains, groups = domains.cpu(), groups.cpu()
+                features = condensed(features.cpu(), domains, _OF_FEATURES)
+                # Unnamed, so that `places` can free it.
+                found = places(self._with_prior(features, domains, pixels), domains, groups)
+                self.places.copy_(found)
             summed(self.places)
 
-    def _find_places(self, embedded: Embedded) -> Tensor:
-        domains = embedded.domains.cpu()
-        z = condensed(embedded.features.cpu(), domains, _OF_FEATURES)
-        if share := self._prior_share:
-            if self._prior is None:
-                parts = (direction_histograms(part).half().cpu() for part in embedded.pixels)
-                self._prior = condensed(stacked(parts, len(z)), domains, _OF_HISTOGRAMS)
-            z = torch.cat([(1 - share) ** 0.5 * z, share**0.5 * self._prior], dim=1)
-        return places(z, domains, embedded.groups.cpu())
+    def _with_prior(self, z: Tensor, domains: Tensor, pixels: Iterator[Tensor]) -> Tensor:
+        if not (share := self._prior_share):
+            return z
+        if self._prior is None:
+            parts = (direction_histograms(part).half().cpu() for part in pixels)
+            self._prior = condensed(stacked(parts, len(z)), domains, _OF_HISTOGRAMS)
+        both = torch.cat([z, self._prior], dim=1)
+        both[:, : z.shape[1]] *= (1 - share) ** 0.5
+        both[:, z.shape[1] :] *= share**0.5
+        return both
 
     def terms(self, batch: Batch, z1: Tensor, z2: Tensor) -> Terms:
         return self.loss.terms(z1, z2, batch.domains)

@@ -9,7 +9,7 @@ from dn2a._util.arrays import unit
 from dn2a.classify import graph
 from dn2a.neighbors import centre_domains
 
-_ROWS_AT_ONCE = 50_000
+_ROWS_AT_ONCE, _COLUMNS_AT_ONCE = 20_000, 32
 
 
 def condensed(features: Tensor, domains: Tensor, size: int) -> Tensor:
@@ -30,5 +30,9 @@ def places(z: Tensor, domains: Tensor, groups: Tensor) -> Tensor:
     One neighbour is often wrong; the many paths between two neighbourhoods seldom all are.
     """
     built = graph.Graph(z, domains, groups)
-    diffused = graph.diffuse(built.adjacency(), built.z, keep=0.9, steps=30)
-    return centre_domains(diffused[built.node], domains)
+    del z  # the graph has its own copy, which the places then overwrite
+    adjacency = built.adjacency()
+    for columns in built.z.split(_COLUMNS_AT_ONCE, dim=1):
+        diffused = graph.diffuse(adjacency, columns.contiguous(), keep=0.9, steps=30)
+        columns.copy_(diffused[built.node])
+    return centre_domains(built.z, domains)
