@@ -1,7 +1,6 @@
 """Running a packed encoder's 8-bit graphs on a CPU."""
 
 import hashlib
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 
 from dn2a._util.arrays import Floats
 from dn2a._util.onnx_runtime import open_session
-from dn2a._util.processors import thread_count
+from dn2a._util.processors import side_by_side, thread_count
 from dn2a.data.decoding import Pixels
 from dn2a.errors import DN2AError
 from dn2a.features.packed import PackedEncoder
@@ -47,13 +46,10 @@ class EightBitEngine:
 
     def _run(self, part: int, images: Pixels) -> Floats:
         # An image to a core is fastest, as long as there is one for each.
-        side_by_side = len(images) >= self._threads
-        session = self._session(part, 1 if side_by_side else self._threads)
+        at_once = self._threads if len(images) >= self._threads else 1
+        session = self._session(part, self._threads // at_once)
 
         def one(image: Pixels) -> Floats:
             return session.run(None, {"image": image[None]})[0]
 
-        if not side_by_side:
-            return np.vstack(list(map(one, images)))
-        with ThreadPoolExecutor(self._threads) as pool:
-            return np.vstack(list(pool.map(one, images)))
+        return np.vstack(side_by_side(one, list(images), at_once))

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-import torch
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from dn2a._util.arrays import Integers
@@ -107,7 +106,7 @@ def _run(request: Request, fold: Fold, row: str, labels: int, draw: int) -> list
 def _seconds_to_embed(sources: Workspace) -> float:
     """What the cache saved, from the time of a few images."""
     embedder, size = Embedder(sources.encoder), sources.encoder.spec.image_size
-    blank = torch.zeros(16, 3, size, size, dtype=torch.uint8)
+    blank = np.zeros((16, 3, size, size), np.uint8)
     embedder(blank[:8])
     start = time.perf_counter()
     embedder(blank)
