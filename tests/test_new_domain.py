@@ -59,20 +59,19 @@ def test_a_few_labels_mend_classes_that_have_changed_places():
     assert accuracy(adapted_to(classifier, x, few(y, 3 * CLASSES)), x, y) > 0.9
 
 
-@pytest.mark.parametrize("picks", ["random", "surest", "least sure"])
-def test_labels_narrow_the_interval_and_biased_picks_do_not_fool_it(picks):
-    covered, widths = [], []
-    for seed in range(10):
+def test_labels_narrow_the_interval_and_biased_picks_do_not_fool_it():
+    covered, widths = np.zeros((2, 3, 50))  # with fewer sites, chance decides the coverage
+    for seed in range(50):
         classifier, x, y = site(seed, noise=0.4)
         domain, sureness = NewDomain(classifier, x), classifier.probabilities(x).max(axis=1)
-        order = {"random": np.arange(400), "surest": -sureness, "least sure": sureness}[picks]
-        known, right = np.isin(np.arange(400), order.argsort()[:40]), domain.guesses == y
-        before = checking.Signs.of(domain).estimate()
-        after = checking.with_labels(before, domain, right, known, known, 360)
-        covered.append(after.low <= right.mean() <= after.high)
-        widths.append((after.high - after.low) / (before.high - before.low))
-    assert np.mean(covered) >= 0.7
-    assert np.mean(widths) < (0.8 if picks == "random" else 1.05)
+        before, right = checking.Signs.of(domain).estimate(), domain.guesses == y
+        for picks, order in enumerate((np.arange(400), -sureness, sureness)):
+            known = np.isin(np.arange(400), order.argsort()[:40])
+            after = checking.with_labels(before, domain, right, known, known, 360)
+            covered[picks, seed] = after.low <= right.mean() <= after.high
+            widths[picks, seed] = (after.high - after.low) / (before.high - before.low)
+    assert (covered.mean(axis=1) >= 0.7).all()
+    assert (widths.mean(axis=1) < [0.8, 1.05, 1.05]).all()
 
 
 def test_atc_gives_the_sources_their_own_accuracy():
