@@ -71,7 +71,7 @@ def test_tabs_that_label_at_once_lose_nothing(data, run, tmp_path):
         points = forecast["forecast"]["points"]
         assert [point["labels"] for point in points] == [10, 15, 20, 30, 36]
     model = dn2a.fit(read, encoder=run, classifier="propagate")
-    assert points[-1]["accuracy"] == pytest.approx(model.info["estimate"]["accuracy"], abs=0.05)
+    assert points[-1]["accuracy"] == pytest.approx(model.info["estimate"]["accuracy"])
 
 
 def test_with_a_model_the_button_adapts_it_until_a_class_is_added(data, model, tmp_path):

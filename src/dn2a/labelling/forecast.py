@@ -15,6 +15,7 @@ from dn2a.classify.propagate import propagate
 from dn2a.classify.proposals import QuickFit
 from dn2a.data.labels_file import REVIEWED
 from dn2a.data.slips import likely_slips
+from dn2a.data.table import codes
 from dn2a.labelling.labels import Current
 from dn2a.labelling.session import ClosedError, Session
 
@@ -59,11 +60,14 @@ class _Forecaster:
                     return
                 later = ~np.isin(np.arange(len(rows)), order[:count])
                 earlier = examples.without(images=np.zeros_like(later), labels=later)
-                self._known[keys[count]] = {"labels": count} | self._point(earlier, judges, prior)
+                point = self._point(earlier, list(current.classes), judges, prior)
+                self._known[keys[count]] = {"labels": count} | point
             points = [self._known[key] for key in keys.values() if key in self._known]
             session.tell(forecast={"revision": current.revision, "points": points, "slips": slips})
 
-    def _point(self, examples: Examples, judges: Mask, prior: Floats | None) -> dict[str, Any]:
+    def _point(
+        self, examples: Examples, classes: list[str], judges: Mask, prior: Floats | None
+    ) -> dict[str, Any]:
         """Images that were labelled for their proposal would flatter it, so they do not judge."""
         fit = QuickFit(examples, prior)
         right = (
@@ -77,9 +81,10 @@ class _Forecaster:
         if len(judges) > _MOST_IMAGES:
             sample = _sample(examples.labels >= 0, judges)
             examples, judges = examples.subset(sample), judges[sample]
-        classes = np.unique(examples.labelled[1])  # without those that are only named so far
-        labels = np.where(examples.labels >= 0, np.searchsorted(classes, examples.labels), -1)
-        examples = examples.with_labels(labels, len(classes))
+        # Numbered as `fit` does: by name, and without those that are only named so far.
+        labels = np.array([*classes, ""], object)[examples.labels]
+        taught = sorted(set(labels[examples.training]) - {""})
+        examples = examples.with_labels(codes(labels, taught), len(taught))
         judged = validation.leave_labels_out(examples, propagate, seed=0)
         if judged is None or not judges[judged.rows].any():
             return point
