@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import timed
+from common import compile_source, timed
 
 import dn2a
 from dn2a.data.manifest import write_csv
@@ -60,6 +60,7 @@ def from_python(verb: str, arguments: list, options: dict) -> dict:
 
 
 def main() -> None:
+    compile_source()
     photos, results = dn2a.read_data(Path(sys.argv[1]).resolve()), {}
     photos = photos[np.random.default_rng(1).permutation(len(photos))]
     for way in (as_command, from_python):

@@ -1,5 +1,6 @@
 """What both sides share, so that they are given the same work."""
 
+import compileall
 import csv
 import json
 import os
@@ -18,6 +19,11 @@ def timed(work):
     start = time.perf_counter()
     result = work()
     return time.perf_counter() - start, result
+
+
+def compile_source():
+    """Installing a package writes its bytecode, but an editable install may have none."""
+    compileall.compile_dir(Path(__file__).parents[1] / "src", quiet=1)
 
 
 def record(file, row, figures):

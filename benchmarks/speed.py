@@ -20,7 +20,7 @@ from pathlib import Path
 
 import inputs
 import torch
-from common import CORES
+from common import CORES, compile_source
 from rows import OURS, ROWS, Row
 
 from dn2a._util.hardware import pick_dtype
@@ -101,6 +101,7 @@ def main() -> None:
     names = arguments.rows or [name for name, row in ROWS.items() if can_run(row)]
     if unfit := [name for name in names if name not in ROWS or not can_run(ROWS[name])]:
         parser.error(f"no such row for this machine: {', '.join(unfit)}")
+    compile_source()
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     with tempfile.TemporaryDirectory() as scratch:
         for name in names:

@@ -12,6 +12,7 @@ from torch.nn.functional import normalize
 from dn2a import dual_neighbors
 from dn2a._util.arrays import unit
 from dn2a.classify import graph, linear, probes, propagate, validation
+from dn2a.classify.diffusion import Diffusion
 from dn2a.classify.examples import Examples
 from dn2a.classify.fitting import fitter_for
 from dn2a.classify.graph import Graph
@@ -79,14 +80,18 @@ def test_the_discriminant_matches_scikit_learn_without_shrinkage(monkeypatch):
     assert torch.cosine_similarity(weight, theirs).min() > 0.9999
 
 
-def test_diffusion_reaches_the_closed_form():
+def test_diffusion_reaches_the_closed_form_in_any_order():
     x, _, d = world(120)
-    adjacency = Graph(x, d, np.arange(120)).adjacency()
-    dense, seeds = torch.from_numpy(adjacency.toarray()), torch.rand(120, 3)
-    torch.testing.assert_close(dense, dense.T)
-    expected = torch.linalg.solve(torch.eye(120) - 0.8 * dense, 0.2 * seeds)
-    for own in (seeds, seeds.numpy()):
-        np.testing.assert_allclose(graph.diffuse(adjacency, own, 0.8, 80), expected, atol=1e-5)
+    random, joined = np.random.default_rng(0), Graph(x, d, np.arange(120)).edges
+    usable, seeds = random.random(120) < 0.8, torch.rand(120, 3)
+    dense = joined.toarray() * np.outer(usable, usable)
+    degrees = dense.sum(axis=1).clip(min=1e-15)
+    normalised = dense / np.sqrt(np.outer(degrees, degrees))
+    expected = np.linalg.solve(np.eye(120) - 0.8 * normalised, 0.2 * seeds.numpy())
+    for order in (np.arange(120), random.permutation(120)):
+        for own in (seeds, seeds.numpy()):
+            diffused = Diffusion(joined, order, usable)(own, 0.8, 80)
+            np.testing.assert_allclose(diffused, expected, atol=1e-5)
 
 
 def edges(built):

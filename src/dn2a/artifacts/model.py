@@ -226,7 +226,7 @@ def load(folder: PathLike | Model) -> Model:
             )
             contents = dict(zip(hashes, read, strict=True))
         arrays, seen = (read_arrays(folder / n, contents[n])[0] for n in (_CLASSIFIER, _SEEN))
-        encoder = load_encoder(folder, contents, arrays["weight"].shape[1])
+        encoder = load_encoder(folder, contents, arrays["weight"].shape[1], hashes)
         if len(info["classes"]) != len(arrays["prototypes"]):
             raise ValueError("its classes do not match the classifier")
         if "by_encoder" not in seen:  # format 1 lists the sources, then what only the encoder saw

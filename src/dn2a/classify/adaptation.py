@@ -12,7 +12,7 @@ from scipy.special import softmax
 from dn2a._util.arrays import Floats, Integers, Mask, random_rows
 from dn2a.classify.classifier import Classifier
 from dn2a.classify.examples import Examples
-from dn2a.classify.graph import Graph, diffuse
+from dn2a.classify.graph import Graph
 from dn2a.classify.linear import discriminant, ridge
 
 FEWEST_IMAGES, _MOST_UNLABELLED = 20, 4000
@@ -39,7 +39,7 @@ class NewDomain:
         self.guesses, self._classes = logits.argmax(axis=1), logits.shape[1]
         self.examples = Examples.of(features, np.zeros(len(features), int), groups)
         self.graph = Graph(self._inputs, self.examples.domains, self.examples.groups)
-        self._adjacency = self.graph.adjacency()
+        self._diffuse = self.graph.diffusion()
         # With fewer dimensions than images, a refit cannot merely repeat what it was taught.
         z = self.graph.z
         self._components = z @ np.linalg.eigh(z.T @ z)[1][:, -_COMPONENTS:]
@@ -63,7 +63,7 @@ class NewDomain:
             seeds[given] = _LABEL_WEIGHT * sure
             sizes = seeds.mean(axis=0) + 1e-3
             sizes /= sizes[evenness == evenness.max()].mean()
-            beliefs = diffuse(self._adjacency, seeds, keep=0.8, steps=15)[self.graph.node] + 1e-9
+            beliefs = self._diffuse(seeds, keep=0.8, steps=15)[self.graph.node] + 1e-9
             beliefs *= own**say / sizes**evenness
             beliefs[given] = sure
             return beliefs / beliefs.sum(axis=1, keepdims=True)
@@ -88,7 +88,7 @@ class NewDomain:
 
     def cohesion(self, classes: Integers) -> tuple[float, Floats]:
         """How much more often than by chance neighbours share a class: in all, and for each."""
-        starts, ends = (classes[own] for own in self._adjacency.nonzero())
+        starts, ends = (classes[own] for own in self.graph.edges.nonzero())
         shares = np.bincount(classes, minlength=self._classes) / len(classes)
         edges, inside = (np.bincount(starts, own, self._classes) for own in (None, starts == ends))
         chance = np.square(shares).sum()

@@ -5,16 +5,9 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from dn2a._util.arrays import (
-    Array,
-    Integers,
-    Mask,
-    blend_product,
-    library,
-    products,
-    unit,
-)
-from dn2a._util.processors import side_by_side, thread_count
+from dn2a._util.arrays import Array, Integers, Mask, library, products, unit
+from dn2a._util.processors import side_by_side
+from dn2a.classify.diffusion import Diffusion, threads_for
 from dn2a.classify.neighbourhoods import Neighbourhood, neighbourhoods
 from dn2a.neighbors import Search, centre_domains
 
@@ -23,13 +16,7 @@ LOCK_WIDTH = 4
 NEAR_DUPLICATE = 0.96  # cosine, after centring
 _CROSS_WEIGHT = 2
 _COMPONENTS = 64
-_WORTH_THREADS, _MOST_THREADS = 4000, 8
 _FEW_COPIES = 0.9  # the share of rows that are none
-
-
-def _threads_for(rows: Array) -> int:
-    """torch shares its own work among the cores, and little work is not worth sharing."""
-    return _MOST_THREADS if library(rows) is np and len(rows) > _WORTH_THREADS else 1
 
 
 class Graph:
@@ -53,13 +40,14 @@ class Graph:
         first = everyone.copy()
 
         def look(own: Neighbourhood) -> None:
-            (rows, pool), (z, queries) = own, own.taken_from(self.z)
-            alike = np.asarray(products(z[queries], z)) > NEAR_DUPLICATE
-            alike &= domains[rows, None] == domains[pool]
-            alike[np.arange(len(rows)), queries] = True
-            first[rows] = pool[alike.argmax(axis=1)]
+            for domain in np.unique(domains[own.rows]):
+                rows, pool = part = Neighbourhood(*(x[domains[x] == domain] for x in own))
+                z, queries = part.taken_from(self.z)
+                alike = np.asarray(products(z[queries], z)) > NEAR_DUPLICATE
+                alike[np.arange(len(rows)), queries] = True
+                first[rows] = pool[alike.argmax(axis=1)]
 
-        side_by_side(look, self._neighbourhoods, _threads_for(self.z))
+        side_by_side(look, self._neighbourhoods, threads_for(self.z))
         # No chains: many small steps can lead from one class to another.
         return np.where(first[first] == first, first, everyone)
 
@@ -91,7 +79,7 @@ class Graph:
                 others[rows, -1] = pool[np.asarray(cross)]
                 weights[rows, -1] = _CROSS_WEIGHT * found * similarity**3
 
-        side_by_side(look, self._without_copies(kept), _threads_for(self.z))
+        side_by_side(look, self._without_copies(kept), threads_for(self.z))
         real = weights > 0
         one_way = csr_array((weights[real], (real.nonzero()[0], others[real])), (count, count))
         return one_way + one_way.T
@@ -99,7 +87,7 @@ class Graph:
     @cached_property
     def places(self) -> Array:
         """Each image's main components, diffused: alike for images that the graph joins closely."""
-        diffused = diffuse(self.adjacency(), condensed(self.z, _COMPONENTS), keep=0.9, steps=30)
+        diffused = self.diffusion()(condensed(self.z, _COMPONENTS), keep=0.9, steps=30)
         return centre_domains(diffused[self.node], 0 * self._domains)
 
     @cached_property
@@ -108,16 +96,10 @@ class Graph:
         parts = [condensed(self.z, 2 * _COMPONENTS), self.places]
         return unit(library(self.z).concatenate(parts, 1))
 
-    def adjacency(self, usable: Mask | None = None) -> csr_array:
-        """The edges among the usable images, by default all, normalised by degree."""
-        edges = self.edges.copy()
-        starts = np.arange(len(self.z)).repeat(np.diff(edges.indptr))
-        if usable is not None:
-            edges.data *= usable[starts] & usable[edges.indices]
-        scale = 1 / np.sqrt((edges @ np.ones(len(self.z), np.float32)).clip(min=1e-30))
-        edges.data *= scale[starts]
-        edges.data *= scale[edges.indices]
-        return edges
+    def diffusion(self, usable: Mask | None = None) -> Diffusion:
+        """Along the edges among the usable images, by default all."""
+        order = np.concatenate([own.rows for own in self._neighbourhoods])
+        return Diffusion(self.edges, order, usable)
 
 
 def principal_axes(z: Array, size: int) -> Array:
@@ -130,18 +112,3 @@ def principal_axes(z: Array, size: int) -> Array:
 def condensed(z: Array, size: int) -> Array:
     """Unit vectors of the first `size` principal components of centred rows."""
     return unit(z @ principal_axes(z, size))
-
-
-def diffuse(adjacency: csr_array, seeds: Array, keep: float, steps: int) -> Array:
-    """Repeat: take the share `keep` from the neighbours and the rest from the seeds."""
-
-    def run(own: Array) -> Array:
-        values = own
-        for _ in range(steps):
-            values = blend_product(adjacency, values, own, keep)
-        return values
-
-    if (parts := min(_threads_for(seeds), thread_count(), seeds.shape[1] // 4)) < 2:
-        return run(seeds)
-    columns = [np.ascontiguousarray(own) for own in np.array_split(seeds, parts, axis=1)]
-    return np.hstack(side_by_side(run, columns, parts))

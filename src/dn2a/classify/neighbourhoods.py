@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dn2a._util.arrays import Array, Integers, Mask, library, products, random_rows, unit
+from dn2a._util.processors import side_by_side
 from dn2a.classify.clustering import kmeans
+from dn2a.classify.diffusion import threads_for
 from dn2a.neighbors import nearest
 
 _EXACT_UP_TO = 12_000
@@ -51,11 +53,12 @@ def neighbourhoods(z: Array) -> list[Neighbourhood]:
     everyone = np.arange(len(z))
     if len(z) <= _EXACT_UP_TO:
         return [Neighbourhood(block, everyone) for block in _blocks(everyone)]
-    cells, found = list(_cells(z, everyone)), []
+    cells = list(_cells(z, everyone))
     sizes = np.array([len(cell) for cell in cells])
     means = unit(library(z).stack([z[cell].mean(0) for cell in cells]))
-    for number, cell in enumerate(cells):
-        mean = means[number, None]
+
+    def around(number: int) -> Neighbourhood:
+        cell, mean = cells[number], means[number, None]
         closeness = np.asarray(products(mean, means))[0]
         closeness[number] = np.inf
         order = (-closeness).argsort(stable=True)
@@ -64,5 +67,6 @@ def neighbourhoods(z: Array) -> list[Neighbourhood]:
         scores = np.concatenate([products(mean, z[own])[0] for own in _blocks(rows)])
         scores[: len(cell)] = np.inf
         pool = rows[scores.argpartition(-min(_POOL, len(rows)))[-_POOL:]]
-        found.append(Neighbourhood(cell, np.sort(pool)))
-    return found
+        return Neighbourhood(cell, np.sort(pool))
+
+    return side_by_side(around, range(len(cells)), threads_for(z))

@@ -8,7 +8,6 @@ from scipy.special import softmax
 from dn2a._util.arrays import Floats, Integers
 from dn2a.classify.classifier import Classifier
 from dn2a.classify.examples import Examples
-from dn2a.classify.graph import diffuse
 from dn2a.classify.linear import (
     blended,
     centred,
@@ -58,7 +57,7 @@ def holds_few_classes(examples: Examples) -> bool:
 def spread_labels(examples: Examples) -> Guesses:
     graph, classes = examples.graph(not holds_few_classes(examples)), examples.class_count
     usable, labels = examples.usable[~examples.validation], examples.labels[~examples.validation]
-    adjacency, given = graph.adjacency(usable), labels >= 0
+    diffuse, given = graph.diffusion(usable), labels >= 0
     counts_once = usable & (graph.node == np.arange(len(usable)))
 
     def decide(scores: Floats) -> tuple[Integers, Floats]:
@@ -75,7 +74,7 @@ def spread_labels(examples: Examples) -> Guesses:
             )
             beliefs[given] = 0
             beliefs[given, labels[given]] = 1
-            guesses, weights = decide(diffuse(adjacency, beliefs, keep=0.8, steps=10))
+            guesses, weights = decide(diffuse(beliefs, keep=0.8, steps=10))
             weights = weights * first[1] if keeps_doubt else weights
         return guesses, weights
 
@@ -90,7 +89,7 @@ def spread_labels(examples: Examples) -> Guesses:
 
     seeds = np.zeros((len(usable), classes), np.float32)
     seeds[graph.node[given], labels[given]] = 1
-    spread = diffuse(adjacency, seeds, keep=0.98, steps=60)
+    spread = diffuse(seeds, keep=0.98, steps=60)
     spread *= np.sqrt(sizes) / spread.sum(axis=0).clip(min=1e-30)  # halfway to equal classes
     guesses, weights = refined(spread, keeps_doubt=True)
     return Guesses(guesses[usable], weights[usable], skill)

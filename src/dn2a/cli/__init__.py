@@ -1,5 +1,7 @@
 """The `dn2a` command: parse, call, print. Nothing heavy is imported before a verb runs."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -12,6 +14,9 @@ from dn2a.errors import DN2AError
 
 def main() -> None:
     """Run the command. A mistake ends in one line on standard error and a non-zero status."""
+    # Looking for garbage among the imports' objects, at the start and the end, takes seconds.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     try:
         with owning_the_process():
             status = app(prog_name="dn2a", args=sys.argv[1:] or ["--help"], standalone_mode=False)

@@ -1,6 +1,5 @@
 """Running a packed encoder's 8-bit graphs on a CPU."""
 
-import hashlib
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -24,7 +23,7 @@ class EightBitEngine:
         self._session = cache(self._open)
 
     def _open(self, part: int, threads: int) -> Any:
-        graph = self._graphs[part]()
+        graph = self._graphs[part].data
         try:
             return open_session(graph, threads)
         except Exception as error:  # its own kinds have no other base
@@ -35,7 +34,7 @@ class EightBitEngine:
 
     def recipe(self) -> object:
         """All that decides an image's features, once it is decoded."""
-        hashes = [hashlib.sha256(graph()).digest() for graph in self._graphs]
+        hashes = [graph.sha256 for graph in self._graphs]
         return hashes, self._spec.resize, self._spec.pixel_rules, version("onnxruntime")
 
     def __call__(self, images: Pixels) -> Floats:

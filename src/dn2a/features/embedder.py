@@ -151,7 +151,7 @@ def embed_job(folder: Path) -> None:
         np.array(paths, object), np.array(digests), extents, np.array(problems, object)
     )
     contents = {file.name: file.read_bytes() for file in folder.iterdir()}
-    features = Embedder(load_encoder(folder, contents, width)).embed(images)
+    features = Embedder(load_encoder(folder, contents, width, {})).embed(images)
     if distributed.rank() == 0:
         content = tensor_bytes({"features": features}, images.problems.tolist())
         write_bytes(folder / "features.safetensors", content)

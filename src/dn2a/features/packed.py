@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,33 +25,47 @@ _PACKED = {DEFAULT_ENCODER, DEFAULT_ENCODER.partition(".")[0]}
 Lazy = Callable[[], bytes]
 
 
+class Content:
+    """A file's bytes and their SHA-256, each worked out at most once."""
+
+    def __init__(self, make: Lazy, sha256: str = "") -> None:
+        self._make, self._known = make, sha256
+
+    @cached_property
+    def data(self) -> bytes:
+        return self._make()
+
+    @cached_property
+    def sha256(self) -> bytes:
+        return bytes.fromhex(self._known) or hashlib.sha256(self.data).digest()
+
+
 class PackedEncoder(AnyEncoder):
     """Each file is made when it is first asked for, and so is the torch network."""
 
-    def __init__(self, spec: EncoderSpec, width: int, contents: Mapping[str, Lazy]) -> None:
-        self.spec, self.width = spec, width
-        self._contents = {name: cache(content) for name, content in contents.items()}
+    def __init__(self, spec: EncoderSpec, width: int, contents: Mapping[str, Content]) -> None:
+        self.spec, self.width, self._contents = spec, width, dict(contents)
         self._network: Encoder | None = None
 
     def __copy__(self) -> "PackedEncoder":
         return PackedEncoder(self.spec, self.width, self._contents)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return PackedEncoder, (self.spec, self.width, _held(self.files(), self._contents))
+        return PackedEncoder, (self.spec, self.width, _held(self.files(), self._contents, {}))
 
     def network(self) -> "Encoder":
         from dn2a.networks.encoder import Encoder
 
         if self._network is None:
-            self._network = Encoder.from_files(self.spec, lambda name: self._contents[name]())
+            self._network = Encoder.from_files(self.spec, lambda name: self._contents[name].data)
         return self._network
 
-    def graphs(self) -> list[Lazy]:
+    def graphs(self) -> list[Content]:
         """That of the frozen part, then that of any tuned copy."""
         return [self._contents[name] for name in (GRAPH, TUNED_GRAPH) if name in self._contents]
 
     def files(self) -> dict[str, bytes]:
-        own = {name: content() for name, content in self._contents.items()}
+        own = {name: content.data for name, content in self._contents.items()}
         return own | {SPEC: json_bytes(self.spec.model_dump())}
 
     def untuned(self) -> "PackedEncoder":
@@ -63,20 +77,27 @@ class PackedEncoder(AnyEncoder):
 
     def with_tuned(self, tuned: "Encoder") -> "PackedEncoder":
         both = self.network().with_tuned(tuned)
-        own = {TUNED: lambda: both.files()[TUNED], TUNED_GRAPH: lambda: _graph_of(both)}
+        own = {
+            TUNED: Content(lambda: both.files()[TUNED]),
+            TUNED_GRAPH: Content(lambda: _graph_of(both)),
+        }
         return PackedEncoder(both.spec, both.width, self._contents | own)
 
 
-def _held(contents: Mapping[str, bytes], names: Iterable[str]) -> dict[str, Lazy]:
-    return {name: partial(bytes, contents[name]) for name in names}
+def _held(
+    contents: Mapping[str, bytes], names: Iterable[str], hashes: Mapping[str, str]
+) -> dict[str, Content]:
+    return {name: Content(partial(bytes, contents[name]), hashes.get(name, "")) for name in names}
 
 
-def load_encoder(folder: Path, contents: Mapping[str, bytes], width: int) -> AnyEncoder:
-    """The one saved in `folder`, whose files have these contents."""
+def load_encoder(
+    folder: Path, contents: Mapping[str, bytes], width: int, hashes: Mapping[str, str]
+) -> AnyEncoder:
+    """The one saved in `folder`, whose files have these contents and, where known, hashes."""
     spec = EncoderSpec.load(folder)
     if GRAPH in contents:
         names = [WEIGHTS, GRAPH, *[TUNED, TUNED_GRAPH] * bool(spec.tuned_size)]
-        return PackedEncoder(spec, width, _held(contents, names))
+        return PackedEncoder(spec, width, _held(contents, names, hashes))
     from dn2a.networks.encoder import Encoder
 
     return Encoder.from_files(spec, contents.get, folder)
@@ -116,7 +137,7 @@ def published_encoder(name: str, settings: EncoderSettings) -> AnyEncoder:
     described = kept(SPEC, lambda: json.dumps([dict(network().spec), network().width]).encode())
     spec, width = json.loads(described)
     contents = {
-        WEIGHTS: lambda: kept(WEIGHTS, lambda: network().files()[WEIGHTS]),
-        GRAPH: lambda: kept(GRAPH, graph),
+        WEIGHTS: Content(lambda: kept(WEIGHTS, lambda: network().files()[WEIGHTS])),
+        GRAPH: Content(lambda: kept(GRAPH, graph)),
     }
     return PackedEncoder(EncoderSpec(**spec), width, contents)

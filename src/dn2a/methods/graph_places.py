@@ -31,8 +31,8 @@ def places(z: Tensor, domains: Tensor, groups: Tensor) -> Tensor:
     """
     built = graph.Graph(z, domains, groups)
     del z  # the graph has its own copy, which the places then overwrite
-    adjacency = built.adjacency()
+    diffuse = built.diffusion()
     for columns in built.z.split(_COLUMNS_AT_ONCE, dim=1):
-        diffused = graph.diffuse(adjacency, columns.contiguous(), keep=0.9, steps=30)
+        diffused = diffuse(columns, keep=0.9, steps=30)
         columns.copy_(diffused[built.node])
     return centre_domains(built.z, domains)
