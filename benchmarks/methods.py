@@ -10,12 +10,13 @@ import numpy as np
 from common import record
 
 import dn2a
-from dn2a.benchmark.datasets.digits import TARGET, write_digits
+from dn2a.benchmark.datasets.digits import write_digits
 from dn2a.benchmark.demo import DIGIT_SETTINGS, EPOCHS, accuracy_of
 from dn2a.benchmark.probing import paper_encoder
 from dn2a.methods import METHODS
 from dn2a.settings import EncoderSettings
 
+TARGET = "on_photos"
 UNTRAINED = {"resnet_small": True, "vit_small_cpu": False}  # whether `small` gives it outlines
 
 
@@ -39,7 +40,8 @@ def main(out: Path, names: list[str]) -> None:
             )
             opened, seconds = paper_encoder(run), sum(line["seconds"] for line in run.metrics)
         scores = {
-            key: np.round(draws, 1).tolist() for key, draws in accuracy_of(opened, data).items()
+            key: np.round(draws, 1).tolist()
+            for key, draws in accuracy_of(opened, data, TARGET).items()
         }
         record("methods", name, {**scores, "seconds": round(seconds)})
 

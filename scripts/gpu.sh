@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
-# On a machine with a GPU: the GPU tests, throughput beside lightly, and PACS at the paper's budget.
+# On a machine with a GPU: the GPU tests, throughput beside lightly, then `paper` and `best` on PACS.
 #
 #   scripts/gpu.sh PACS OUT [options of dn2a benchmark]
 #
-# Needs `pip install -e ".[dev]"`. Stop it whenever you like; the same command goes on.
+# Needs `pip install -e ".[dev]"`. Stop it whenever you like; the same command goes on, so
+# `timeout 9m scripts/gpu.sh ...` runs it in pieces.
 set -euo pipefail
 
 if [ $# -lt 2 ]; then
@@ -26,4 +27,6 @@ if [ ! -e "$out/speed.json" ]; then
     "$python" "$root/benchmarks/speed.py" "$pacs" pretrain-gpu overhead-gpu --rounds 1
     cp "$root/results/speed.json" "$out/speed.json"
 fi
-exec "$python" -m dn2a benchmark pacs --data "$pacs" --out "$out/pacs" --recipe paper "$@"
+for recipe in paper best; do
+    "$python" -m dn2a benchmark pacs --data "$pacs" --out "$out/$recipe" --recipe "$recipe" "$@"
+done

@@ -144,6 +144,8 @@ def test_open_set(pacs, tmp_path):
     assert list(results["summary"]) == [
         "accuracy",
         "H-score",
+        "known images rejected",
+        "unknown images rejected",
         "H-score, threshold chosen on the target (oracle)",
     ]
     seen = Run(tmp_path / "runs/dn2a-photo-0").read_images().data
@@ -192,6 +194,15 @@ def test_ablations_share_runs_and_warm_ups_without_changing_the_weights(pacs, tm
     assert weights(
         dn2a.pretrain(sources, tmp_path / "alone", recipe="paper", settings=shared.settings)
     ) == weights(shared)
+
+
+def test_ablations_run_on_any_domains_and_report_the_searches(tree, tmp_path):
+    results = bench("ablation", tree, tmp_path, target="sand", method=["figure-5a"], epochs=2)
+    (run,) = (Run(file.parent) for file in tmp_path.glob("runs/*/settings.json"))
+    shown = results["summary"]["figure-5a: neighbours of the right class"]
+    for row, monitor in (("double lock", "neighbor"), ("plain cross-domain", "plain")):
+        expected = 100 * run.metrics[-1][f"{monitor}_precision"]
+        assert shown[row]["sand"]["mean"] == round(expected, 2)
 
 
 def test_few_labels_gives_what_fit_and_scikit_learn_give(pacs, run, tmp_path):

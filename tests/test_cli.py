@@ -138,7 +138,11 @@ def test_the_demo_trains_both_methods(cli, tmp_path):
     status, out, _ = cli("demo", "--out", tmp_path, "--epochs", 1)
     assert status == 0
     assert re.search(r"SimCLR +\d+\.\d +\d+\.\d\nDN2A +\d+\.\d +\d+\.\d", out)
-    assert dn2a.load(tmp_path / "model").classes == list("0123456789")
+    model = dn2a.load(tmp_path / "model")
+    assert model.classes == list("0123456789")
+    assert set(model.info["sources"]) == {"neon", "on_photos", "printed"}
+    with pytest.raises(dn2a.DN2AError, match=r'holdout is "handwritten" there and "neon" here'):
+        dn2a.demo(tmp_path, epochs=1, holdout="neon")
 
 
 def test_the_example_for_your_own_loop_runs():

@@ -17,6 +17,7 @@ from dn2a import DN2AError
 from dn2a.augment.style import edges
 from dn2a.losses import info_nce, simclr_loss
 from dn2a.methods import Method, Output, resolve_settings
+from dn2a.neighbors import dual_neighbors
 from dn2a.networks.memory import Adversaries, Queue
 
 
@@ -221,6 +222,20 @@ def test_the_ablations_selectors():
         assert chosen.found.all()
         assert ((batch.domains[chosen.cross] == batch.domains) == (cross == "in_domain")).all()
         assert method.is_oracle == (cross == "true_label") == (labels[chosen.cross] == labels).all()
+
+
+@pytest.mark.parametrize("precision", [0, 0.74, 1])
+def test_the_oracle_has_the_precision_that_is_set(precision):
+    torch.manual_seed(0)
+    z, labels, domains = torch.randn(900, 3), torch.arange(900) % 7, torch.arange(900) % 3
+    method, batch = method_and_batch("ablation", cross="set_precision", precision=precision)
+    cross, _, found = method.select(batch._replace(labels=labels, domains=domains), z)
+    assert method.is_oracle
+    assert found.equal(dual_neighbors(z, domains, centre=method.settings.centre).found)
+    assert (domains[cross] != domains)[found].all()
+    right = (labels[cross] == labels)[found].float().mean()
+    assert right == pytest.approx(precision, abs=0.06 * (0 < precision < 1))
+    assert torch.cosine_similarity(z, z[cross])[found].mean() > 0.9
 
 
 @pytest.mark.parametrize("negatives", ["true_label", "eliminate"])

@@ -88,9 +88,16 @@ def download(name: Annotated[str, Argument(help="pacs or domainnet.")], out: o.O
     output.say(f"The data is in {dn2a.download(name, out)}.")
 
 
-def demo(out: o.Out = "dn2a-demo", seed: o.Seed = None, epochs: o.Epochs = None) -> None:
+def demo(
+    out: o.Out = "dn2a-demo",
+    seed: o.Seed = None,
+    epochs: o.Epochs = None,
+    holdout: Annotated[
+        str, Option(help="The unseen domain: handwritten, neon, on_photos or printed.")
+    ] = "handwritten",
+) -> None:
     """Train DN2A and SimCLR on digits, in minutes and offline."""
-    output.demo(dn2a.demo(out, seed=seed or 0, epochs=epochs), out)
+    output.demo(dn2a.demo(out, seed=seed or 0, epochs=epochs, holdout=holdout), out)
 
 
 COMMANDS = (pretrain, diagnose, benchmark, preview, download, demo)

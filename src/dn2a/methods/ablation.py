@@ -4,19 +4,30 @@ from functools import partial
 from typing import Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
+from dn2a._util.arrays import products
 from dn2a.losses import Terms
 from dn2a.methods.base import Batch, Sources
 from dn2a.methods.dn2a import DN2A, DN2ASettings
-from dn2a.neighbors import Neighbors, batch_search
+from dn2a.neighbors import Neighbors, Ranked, Search, batch_search
 from dn2a.networks.encoder import Encoder
+
+_ORACLES = {"true_label", "set_precision"}
 
 
 class AblationSettings(DN2ASettings):
-    cross: Literal["double_lock", "plain", "in_domain", "true_label"] = "double_lock"
+    cross: Literal["double_lock", "plain", "in_domain", "true_label", "set_precision"] = (
+        "double_lock"
+    )
+    precision: float = Field(default=1.0, ge=0, le=1)
     cycle: Literal["cycle", "nearest", "off"] = "cycle"
     negatives: Literal["all", "eliminate", "true_label"] = "all"
+
+    def unused(self) -> dict[str, str]:
+        idle = {} if self.cross == "set_precision" else {"precision": f"with cross={self.cross}"}
+        return super().unused() | idle
 
 
 class Ablation(DN2A):
@@ -25,7 +36,7 @@ class Ablation(DN2A):
 
     def __init__(self, encoder: Encoder, settings: AblationSettings, sources: Sources) -> None:
         super().__init__(encoder, settings, sources)
-        self.is_oracle = "true_label" in (settings.cross, settings.negatives)
+        self.is_oracle = bool(_ORACLES & {settings.cross, settings.negatives})
 
     def select(self, batch: Batch, z: Tensor) -> Neighbors:
         settings, search = self.settings, batch_search(z, batch.domains, self.settings.centre)
@@ -37,10 +48,25 @@ class Ablation(DN2A):
             fits = (batch.labels[:, None] == batch.labels) & foreign
             drawn = (fits * (1 + torch.rand(fits.shape, device=z.device))).argmax(1)
             searches["true_label"] = drawn, fits.any(1)
+        if settings.cross == "set_precision":  # for as many rows as the lock serves
+            closest, exists = self._right_or_wrong(batch, search)
+            searches["set_precision"] = closest, exists & searches["double_lock"][1]
         cross, found = searches[settings.cross]
         chosen = search.with_cycle(cross, found & has_mate, settings.top)
         nearest = mate.where(chosen.found, search.rows)
         return chosen._replace(cycle=nearest) if settings.cycle == "nearest" else chosen
+
+    def _right_or_wrong(self, batch: Batch, search: Search) -> tuple[Tensor, Tensor]:
+        """The nearest in another domain, of the right class with the chance `precision`.
+
+        A wrong one is a look-alike, as a real search's mistakes are, and not a random image.
+        """
+        assert batch.labels is not None
+        is_right = torch.rand(len(search.z), 1, device=search.z.device) < self.settings.precision
+        barred = (batch.labels[:, None] == batch.labels) != is_right
+        barred = barred | (batch.domains[:, None] == batch.domains)
+        ranked = Ranked.of(products(search.z, search.z), 1, barred)
+        return ranked.indices[:, 0], ranked.valid[:, 0]
 
     def false_negatives(self, batch: Batch, z: Tensor) -> Tensor | None:
         """B x B: the images that each image is not contrasted with."""

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from sklearn.datasets import load_digits, load_sample_images
 
 SIDE = 48
-TARGET = "on_photos"
+DOMAINS = ("handwritten", "neon", "on_photos", "printed")
 _FONTS = (
     "DejaVuSans", "DejaVuSans-Bold", "DejaVuSans-Oblique", "DejaVuSans-BoldOblique",
     "DejaVuSansMono", "DejaVuSansMono-Bold", "DejaVuSerif", "DejaVuSerif-Bold",
@@ -52,7 +52,11 @@ def _images(random: np.random.Generator) -> Iterator[tuple[str, int, Plane]]:
         else:
             photo = photos[random.integers(len(photos))]
             top, left = (random.integers(extent - SIDE) for extent in photo.shape[:2])
-            yield TARGET, label, np.abs(photo[top : top + SIDE, left : left + SIDE] - 255 * ink)
+            yield (
+                "on_photos",
+                label,
+                np.abs(photo[top : top + SIDE, left : left + SIDE] - 255 * ink),
+            )
 
     for name in _FONTS:
         font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf", f"{name}.ttf"), 64)

@@ -1,4 +1,4 @@
-"""The paper's ablations on PACS: Tables 4 to 8, S-5 and S-6, Figures 2b and S-3."""
+"""The paper's ablations, on PACS or other domains, and how precise a neighbour must be."""
 
 import hashlib
 from dataclasses import replace
@@ -10,10 +10,10 @@ from dn2a._util.files import write_bytes
 from dn2a.api.diagnose import diagnose
 from dn2a.artifacts.run import Run
 from dn2a.artifacts.run_setup import prepare_run, train
-from dn2a.benchmark.datasets.layouts import PACS_SIZES, read_pacs
+from dn2a.benchmark.datasets.layouts import PACS_SIZES, Copy, as_dataset, index_images, read_pacs
 from dn2a.benchmark.jobs import Job, Plan, Request, Score
 from dn2a.benchmark.probing import PROBE_NOTE, Task, paper_encoder, probe, views_of
-from dn2a.errors import unknown
+from dn2a.errors import DN2AError, unknown
 from dn2a.methods.ablation import AblationSettings
 
 Changes = dict[str, Any]
@@ -56,6 +56,7 @@ TABLES: dict[str, dict[str, Changes]] = {
         f"warm-up {share:.0%}": {"neighbor_start": share} for share in (0, 0.05, 0.1, 0.2)
     },
     "figure-2b": {"standard views": _STANDARD, "strong views": _STRONG, "DN²A": {}},
+    "figure-5a": {"double lock": _LOCK_ONLY},
     "figure-s3": {
         "crop only": {**_STRONG, "views": "crop"},
         "+ geometric": {**_STRONG, "skip_operations": (*_TONES, "color", "sharpness")},
@@ -64,18 +65,35 @@ TABLES: dict[str, dict[str, Changes]] = {
         "all but rotation": {**_STRONG, "skip_operations": ("rotate",)},
         "all but geometric": {**_STRONG, "skip_operations": _GEOMETRIC},
     },
+    "precision": {
+        "no neighbours": _STRONG,
+        **{
+            f"{share:.0%} right (oracle)": {"cross": "set_precision", "precision": share}
+            for share in (0.25, 0.5, 0.74, 1.0)
+        },
+    },
 }
 # These act only once λ is 1, so rows that differ in nothing else share their warm-up.
-_AFTER_WARM_UP = {"k", "top", "cross", "cycle", "centre", "mask_neighbor", "neighbor_weight"}
+_AFTER_WARM_UP = {
+    "k",
+    "top",
+    "cross",
+    "cycle",
+    "centre",
+    "mask_neighbor",
+    "neighbor_weight",
+    "precision",
+}
+_SEARCHES = {"in-domain": "in_domain", "plain cross-domain": "plain", "double lock": "neighbor"}
 
 
 def plan(request: Request) -> Plan:
     for name in set(request.methods) - set(TABLES):
         raise unknown("ablation", name, TABLES)
-    copy, jobs = read_pacs(Path(request.data)), []
+    copy, jobs = _read(Path(request.data)), []
     request = replace(request, settings=_WITHOUT_OURS | request.settings)
     for seed in range(request.seeds):
-        for target in request.chosen_targets(list(PACS_SIZES)):
+        for target in request.chosen_targets(sorted(set(copy.data.domains))):
             task = Task.leaving_out(copy.data, target, fractions=[0.05], classifiers=["knn"])
             counted = set()
             for table in request.methods or TABLES:
@@ -88,6 +106,16 @@ def plan(request: Request) -> Plan:
                     jobs.append(Job(f"{table}-{row}-{target}-{seed}", run, views, settings))
     note = "Rows marked as oracles train with class labels. The paper's ablations ran 600 epochs."
     return Plan(jobs, [*copy.notes, PROBE_NOTE.partition("; linear")[0] + ".", note])
+
+
+def _read(root: Path) -> Copy:
+    images = index_images(root)
+    domains = {domain for domain, _, _ in images}
+    if len(domains & PACS_SIZES.keys()) > 2:
+        return read_pacs(root)
+    if len(domains) < 3:
+        raise DN2AError(f"{root} needs three or more folders domain/class/image")
+    return Copy(as_dataset(root, images, dict.fromkeys(images, "train")), [], is_official=False)
 
 
 def _name(task: Task, settings: AblationSettings, exclude: set[str] | None = None) -> str:
@@ -114,6 +142,14 @@ def _run(
     request: Request, task: Task, table: str, row: str, settings: AblationSettings
 ) -> list[Score]:
     run = _trained(request, task, settings)
+    if table == "figure-5a":
+        last, repeat = run.metrics[-1], str(settings.seed)
+        measure, count = f"{table}: neighbours of the right class", len(task.sources)
+        return [
+            Score(measure, search, task.name, repeat, 100 * last[key], count)
+            for search, name in _SEARCHES.items()
+            if (key := f"{name}_precision") in last
+        ]
     scores = probe(task, paper_encoder(run), row, settings.seed)
     if table.startswith("figure"):
         measured = diagnose(run, task.sources)

@@ -82,9 +82,13 @@ def _score(
 
     confidence = probabilities.amax(dim=1)
     tried = torch.linspace(float(confidence.min()), float(confidence.max()), 10)
+    threshold = validation.amax(dim=1).quantile(_KNOWN_REJECTED)
+    rejected = (confidence < threshold).float()
     values = {
         "accuracy": float((probabilities.argmax(dim=1) == labels)[labels >= 0].float().mean()),
-        "H-score": h_score(probabilities, labels, validation.amax(dim=1).quantile(_KNOWN_REJECTED)),
+        "H-score": h_score(probabilities, labels, threshold),
+        "known images rejected": float(rejected[labels >= 0].mean()),
+        "unknown images rejected": float(rejected[labels < 0].mean()),
         "H-score, threshold chosen on the target (oracle)": max(
             h_score(probabilities, labels, t) for t in tried
         ),
