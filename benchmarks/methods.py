@@ -17,7 +17,7 @@ from dn2a.methods import METHODS
 from dn2a.settings import EncoderSettings
 
 TARGET = "on_photos"
-UNTRAINED = {"resnet_small": True, "vit_small_cpu": False}  # whether `small` gives it outlines
+UNTRAINED = ("resnet_small", "vit_small_cpu")
 
 
 def main(out: Path, names: list[str]) -> None:
@@ -26,7 +26,7 @@ def main(out: Path, names: list[str]) -> None:
     data = dn2a.read_data(out / "digits")
     for name in names or [*UNTRAINED, *(method for method in METHODS if method != "ablation")]:
         if name in UNTRAINED:
-            asked = EncoderSettings(pretrained=False, image_size=32, outlines=UNTRAINED[name])
+            asked = EncoderSettings(pretrained=False, image_size=32, outlines=True)
             opened, seconds = paper_encoder(name, asked), 0
         else:
             run = dn2a.pretrain(

@@ -21,7 +21,7 @@ from dn2a.benchmark.datasets.catalogue import PACS_CLASSES
 from dn2a.benchmark.datasets.layouts import PACS_SIZES, read_pacs
 from dn2a.benchmark.jobs import Score
 from dn2a.benchmark.protocols import domainnet
-from dn2a.benchmark.protocols.open_set import h_score
+from dn2a.benchmark.protocols.open_set import h_score, tuned_threshold
 from dn2a.data.sampling import draw_each_class
 
 
@@ -146,6 +146,7 @@ def test_open_set(pacs, tmp_path):
         "H-score",
         "known images rejected",
         "unknown images rejected",
+        "H-score, threshold tuned on the sources",
         "H-score, threshold chosen on the target (oracle)",
     ]
     seen = Run(tmp_path / "runs/dn2a-photo-0").read_images().data
@@ -158,6 +159,13 @@ def test_the_h_score_counts_a_rejection_as_an_error():
     assert h_score(probabilities, torch.tensor([0, 1, -1, -1]), torch.tensor(0.7)) == pytest.approx(
         2 / 3
     )
+
+
+def test_the_tuned_threshold_parts_the_mistakes_from_the_rest():
+    sureness = torch.tensor([0.55, 0.6, 0.65, 0.8, 0.9])
+    probabilities = torch.stack([sureness, 1 - sureness], dim=1)
+    assert 0.65 < tuned_threshold(probabilities, torch.tensor([1, 1, 1, 0, 0])) <= 0.8
+    assert tuned_threshold(probabilities, torch.zeros(5)) == sureness[0]
 
 
 def test_dir_mixup_with_all_weight_on_one_source_is_its_cross_entropy():

@@ -54,7 +54,8 @@ def plan(request: Request) -> Plan:
         f"DAML for {options.steps:,} steps on all source labels; rows name its starting weights. "
         "Sources take their classes in alphabetical order. Accuracy is on the known classes, with "
         f"nothing rejected. The threshold rejects {_KNOWN_REJECTED:.0%} of source validation; the "
-        "oracle's is the best of ten on the target, as published."
+        "tuned one best tells its mistakes from the rest; the oracle's is the best of ten on "
+        "the target, as published."
     )
     return Plan(jobs, [*copy.notes, note])
 
@@ -67,6 +68,18 @@ def h_score(probabilities: Tensor, labels: Tensor, threshold: Tensor) -> float:
     return float(2 * known * unknown / (known + unknown).clamp(min=1e-12))
 
 
+def tuned_threshold(probabilities: Tensor, labels: Tensor) -> Tensor:
+    """The best for the H-score on source images, of which the mistaken stand in for unknown ones.
+
+    A weak network is no less sure of an unknown image, so rejecting a few scores next to nothing.
+    """
+    confidence, guesses = probabilities.max(dim=1)
+    if (right := guesses == labels).all():
+        return confidence.min()
+    tried = confidence.quantile(torch.linspace(0, 1, 101, device=confidence.device))
+    return max(tried, key=partial(h_score, probabilities, labels.where(right, -1)))
+
+
 def _score(
     task: Task, row: str, settings: PretrainSettings, options: Options, encoder: Encoder
 ) -> list[Score]:
@@ -76,7 +89,8 @@ def _score(
         daml = DAML(encoder, len(_SOURCE_CLASSES), len(_KNOWN)).to(pick_device())
         by_source = [load(training[training.domains == d]) for d in sorted(set(training.domains))]
         daml.fit(by_source, options.steps)
-    validation = load(task.sources[task.sources.splits == "val"]).outputs(daml)
+    judges = load(task.sources[task.sources.splits == "val"])
+    validation = judges.outputs(daml)
     tests = load(task.tests)
     probabilities, labels = tests.outputs(daml), tests.labels
 
@@ -89,6 +103,9 @@ def _score(
         "H-score": h_score(probabilities, labels, threshold),
         "known images rejected": float(rejected[labels >= 0].mean()),
         "unknown images rejected": float(rejected[labels < 0].mean()),
+        "H-score, threshold tuned on the sources": h_score(
+            probabilities, labels, tuned_threshold(validation, judges.labels)
+        ),
         "H-score, threshold chosen on the target (oracle)": max(
             h_score(probabilities, labels, t) for t in tried
         ),
