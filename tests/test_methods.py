@@ -156,7 +156,7 @@ def test_brad_sees_edges_and_only_its_own_domains_keys():
 
 
 def test_mae_never_sees_the_patches_that_it_is_scored_on():
-    method, batch = method_and_batch("mae", image_size=32)
+    method, batch = method_and_batch("mae", image_size=32, mask_ratio=0.75)
     views = method.views(batch)
     torch.manual_seed(1)
     tokens, kept = method.encode(views, 12)
