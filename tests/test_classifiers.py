@@ -87,6 +87,7 @@ def test_diffusion_reaches_the_closed_form_in_any_order():
     dense = joined.toarray() * np.outer(usable, usable)
     degrees = dense.sum(axis=1).clip(min=1e-15)
     normalised = dense / np.sqrt(np.outer(degrees, degrees))
+    np.testing.assert_array_equal(joined.toarray(), joined.toarray().T)
     expected = np.linalg.solve(np.eye(120) - 0.8 * normalised, 0.2 * seeds.numpy())
     for order in (np.arange(120), random.permutation(120)):
         for own in (seeds, seeds.numpy()):

@@ -106,6 +106,10 @@ class Search:
         """N(., Q_cr, k): the same among the rows of all other domains."""
         return self._nearest(to, self._not_outside, k)
 
+    def outside_among(self, allowed: Array) -> Ranked:
+        """Each query's nearest row of another domain, of those that its row of `allowed` marks."""
+        return self._nearest(None, self._not_outside | ~allowed, 1)
+
     def double_lock(
         self, k: int, inside: Ranked | None = None, top: int = 1
     ) -> tuple[Array, Array]:

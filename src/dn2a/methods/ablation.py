@@ -7,11 +7,10 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from dn2a._util.arrays import products
 from dn2a.losses import Terms
 from dn2a.methods.base import Batch, Sources
 from dn2a.methods.dn2a import DN2A, DN2ASettings
-from dn2a.neighbors import Neighbors, Ranked, Search, batch_search
+from dn2a.neighbors import Neighbors, Search, batch_search
 from dn2a.networks.encoder import Encoder
 
 _ORACLES = {"true_label", "set_precision"}
@@ -63,9 +62,7 @@ class Ablation(DN2A):
         """
         assert batch.labels is not None
         is_right = torch.rand(len(search.z), 1, device=search.z.device) < self.settings.precision
-        barred = (batch.labels[:, None] == batch.labels) != is_right
-        barred = barred | (batch.domains[:, None] == batch.domains)
-        ranked = Ranked.of(products(search.z, search.z), 1, barred)
+        ranked = search.outside_among((batch.labels[:, None] == batch.labels) == is_right)
         return ranked.indices[:, 0], ranked.valid[:, 0]
 
     def false_negatives(self, batch: Batch, z: Tensor) -> Tensor | None:

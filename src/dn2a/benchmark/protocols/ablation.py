@@ -90,10 +90,10 @@ _SEARCHES = {"in-domain": "in_domain", "plain cross-domain": "plain", "double lo
 def plan(request: Request) -> Plan:
     for name in set(request.methods) - set(TABLES):
         raise unknown("ablation", name, TABLES)
-    copy, jobs = _read(Path(request.data)), []
+    (copy, targets), jobs = _read(Path(request.data)), []
     request = replace(request, settings=_WITHOUT_OURS | request.settings)
     for seed in range(request.seeds):
-        for target in request.chosen_targets(sorted(set(copy.data.domains))):
+        for target in request.chosen_targets(targets):
             task = Task.leaving_out(copy.data, target, fractions=[0.05], classifiers=["knn"])
             counted = set()
             for table in request.methods or TABLES:
@@ -108,14 +108,16 @@ def plan(request: Request) -> Plan:
     return Plan(jobs, [*copy.notes, PROBE_NOTE.partition("; linear")[0] + ".", note])
 
 
-def _read(root: Path) -> Copy:
+def _read(root: Path) -> tuple[Copy, list[str]]:
+    """The data, and its domains in the order of the columns."""
     images = index_images(root)
     domains = {domain for domain, _, _ in images}
     if len(domains & PACS_SIZES.keys()) > 2:
-        return read_pacs(root)
+        return read_pacs(root), list(PACS_SIZES)
     if len(domains) < 3:
         raise DN2AError(f"{root} needs three or more folders domain/class/image")
-    return Copy(as_dataset(root, images, dict.fromkeys(images, "train")), [], is_official=False)
+    data = as_dataset(root, images, dict.fromkeys(images, "train"))
+    return Copy(data, [], is_official=False), sorted(domains)
 
 
 def _name(task: Task, settings: AblationSettings, exclude: set[str] | None = None) -> str:
