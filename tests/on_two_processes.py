@@ -13,9 +13,10 @@ from dn2a.methods import METHODS
 def results():
     """Each method's gradients and buffers after one step on the same global batch."""
     found = {}
-    for name in (*METHODS, "lonely"):
-        method = "dn2a" if name == "lonely" else name
-        step = make_step(method, backbone="vit_small_cpu", head_norm=False, learning_rate=1e-6)
+    for name in (*METHODS, "lonely", "cluttered"):
+        changes = {"backbone": "vit_small_cpu", "head_norm": False, "learning_rate": 1e-6}
+        changes["clutter"] = 0.8 * (name == "cluttered")
+        step = make_step(name if name in METHODS else "dn2a", **changes)
         batch = make_batch(step, 0.5)
         if name == "lonely":  # no row of the second process has a mate, so none has a neighbour
             batch = batch._replace(domains=torch.tensor([0, 0, 0, 1, 1, 1, 2, 3, 4, 5, 6, 7]))

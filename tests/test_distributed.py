@@ -64,7 +64,7 @@ def test_every_method_on_two_processes(tmp_path):
     from on_two_processes import results
 
     first, second = (load_file(tmp_path / f"{rank}.safetensors") for rank in (0, 1))
-    assert {name.split("/")[0] for name in first} == {*METHODS, "lonely"}
+    assert {name.split("/")[0] for name in first} == {*METHODS, "lonely", "cluttered"}
     torch.testing.assert_close(first, second, rtol=0, atol=0)  # weights, queues and gradients
     torch.testing.assert_close(first, results(), rtol=1e-2, atol=1e-4)
 

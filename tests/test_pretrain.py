@@ -128,7 +128,7 @@ def test_the_paper_recipe_is_the_papers():
     expected |= {"batch_size": 128, "learning_rate": 3e-4, "temperature": 0.07, "k": 1}
     expected |= {"views": "strong", "operations_per_view": 5, "neighbor_start": 0.1}
     assert {name: paper[name] for name in expected} == expected
-    for recipe in ("paper", "small", "adapt", "adapt-dinov2", "best"):
+    for recipe in ("paper", "small", "scratch", "adapt", "adapt-dinov2", "best"):
         settings = resolve_settings(recipe, {})
         additions = {settings.centre, settings.same_domain_negatives, settings.mask_neighbor}
         assert additions == {recipe != "paper"}

@@ -10,11 +10,14 @@ from torch._subclasses import FakeTensorMode
 from torch.func import functional_call
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from dn2a._util.hardware import seeded
 from dn2a.augment import views
 from dn2a.methods import METHODS, Batch, Embedded, Sources, find_method, resolve_settings
 from dn2a.networks.encoder import Encoder
 from dn2a.networks.schedule import schedule
 from dn2a.training.step import Step
+
+EVERY_STEP = [*((name, "small") for name in METHODS), ("dn2a", "scratch")]
 
 
 def make_step(name, device="cpu", compiler=None, recipe="small", **changes):
@@ -67,10 +70,10 @@ def test_the_detector_sees_host_reads():
     assert len(reads.found) == 3
 
 
-@pytest.mark.parametrize("name", METHODS)
-def test_the_whole_step_makes_no_host_read(name, monkeypatch):
+@pytest.mark.parametrize(("name", "recipe"), EVERY_STEP)
+def test_the_whole_step_makes_no_host_read(name, recipe, monkeypatch):
     monkeypatch.setattr(views, "_is_eager_cpu", lambda images: False)
-    step = make_step(name)
+    step = make_step(name, recipe=recipe)
     batches = [make_batch(step, progress) for progress in (0.0, 0.5)]
     with HostReads() as reads:
         losses = [step(batch).loss for batch in batches]
@@ -89,7 +92,10 @@ def test_one_graph_serves_both_sides_of_the_switch(name, recipe, monkeypatch):
         make_step(name, compiler=c, recipe=recipe, backbone="resnet_small") for c in (counter, None)
     )
     for progress, weight in ((0.0, 0), (0.099, 0), (0.1, 1), (0.9, 1)):
-        ours, expected = (step(make_batch(step, progress)) for step in (compiled, eager))
+        with seeded(0):
+            ours = compiled(make_batch(compiled, progress))
+        with seeded(0):
+            expected = eager(make_batch(eager, progress))
         assert ours.loss.item() == pytest.approx(expected.loss.item(), rel=0.02)
         assert ours.metrics.get("neighbor_weight", weight) == weight
     assert counter.frame_count == 1
@@ -115,9 +121,9 @@ def test_one_process_compiles_any_number_of_runs():
 
 
 @pytest.mark.skipif(not torch.backends.cuda.is_built(), reason="needs torch's CUDA build")
-@pytest.mark.parametrize("name", METHODS)
-def test_every_tensor_of_the_cuda_path_is_on_the_gpu(name):
-    method = make_step(name).method
+@pytest.mark.parametrize(("name", "recipe"), EVERY_STEP)
+def test_every_tensor_of_the_cuda_path_is_on_the_gpu(name, recipe):
+    method = make_step(name, recipe=recipe).method
     state = dict(method.named_parameters()) | dict(method.named_buffers())
     batch = make_batch(SimpleNamespace(method=method), 0.5)
     with FakeTensorMode() as fake, torch.no_grad():

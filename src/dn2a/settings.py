@@ -92,6 +92,7 @@ class PretrainSettings(Checked):
     operations_per_view: int = Field(default=5, ge=0, le=len(OPERATIONS))
     skip_operations: Annotated[tuple[Operation, ...], BeforeValidator(as_list)] = ()
     edge_share: float = Field(default=0.0, ge=0, le=1)
+    clutter: float = Field(default=0.0, ge=0, le=1)
 
     epochs: int = Field(default=1000, ge=1)
     batch_size: int = Field(default=128, ge=2)

@@ -36,7 +36,7 @@ def pretrain(
     Args:
         data: folders `domain/class/image`, manifests, or anything else that `read_data` takes.
         out: the run's folder.
-        recipe: `adapt`, `adapt-dinov2`, `small`, `paper`, `best` or a TOML file.
+        recipe: `adapt`, `adapt-dinov2`, `scratch`, `small`, `paper`, `best` or a TOML file.
         method: `dn2a` by default; another built-in one, or `module:Class`.
         holdout: domains to leave unseen.
         epochs, seed, settings: override the recipe.

@@ -45,7 +45,7 @@ def preview(
     images = torch.from_numpy(shown.pixels(side, sample.pixel_rules))
     augment = views_for(resolved, resolved.view_scale)
     with seeded(resolved.seed):
-        views = views_as_seen(augment, images, VIEWS, resolved.encoder.outlines)
+        views = views_as_seen(augment, images, VIEWS, resolved.encoder.outlines, resolved.clutter)
     with output.writing() as aside:
         grid([[image, *own] for image, own in zip(images, views, strict=True)]).save(aside)
     return path

@@ -28,7 +28,8 @@ Columns = Annotated[
 Labels = Annotated[Many, Option(metavar="FILE", help="A manifest with labels for these images.")]
 Holdout = Annotated[Many, Option(metavar="DOMAIN", help="Leave a domain unseen; repeatable.")]
 Recipe = Annotated[
-    str, Option(metavar="NAME", help="adapt, adapt-dinov2, small, paper, best or a TOML file.")
+    str,
+    Option(metavar="NAME", help="adapt, adapt-dinov2, scratch, small, paper, best or a TOML file."),
 ]
 Method = Annotated[str | None, Option(metavar="NAME", help="dn2a (default), simclr or another.")]
 OtherData = Annotated[

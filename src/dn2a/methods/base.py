@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterator
 from typing import ClassVar, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from dn2a.augment import views_for
-from dn2a.distributed import gather
+from dn2a.augment.clutter import cluttered
+from dn2a.distributed import gather, own_part
 from dn2a.networks.encoder import Encoder
+from dn2a.networks.outline_net import OutlineNet
 from dn2a.networks.projection import mlp
 from dn2a.settings import PretrainSettings
 
@@ -66,6 +69,8 @@ class Method(nn.Module):
         shrinks = self.shrinks_views and settings.view_scale < 1 and encoder.accept_any_size()
         if settings.pretrained or settings.weights or settings.start_from:
             encoder.freeze(settings.frozen_share, settings.freeze_batch_norm)
+        if isinstance(encoder.backbone, OutlineNet) and not settings.keeps_colour:
+            encoder.backbone.colourless_share = 0.5
         self.augment = views_for(settings, settings.view_scale if shrinks else 1)
         self.head = self.make_head()
 
@@ -75,9 +80,13 @@ class Method(nn.Module):
 
     def views(self, batch: Batch) -> Tensor:
         """All views of this process's images, first views first."""
-        return self.augment(
-            batch.images.repeat(self.view_count, 1, 1, 1), batch.noise.flatten(0, 1)
-        )
+        images = batch.images.repeat(self.view_count, 1, 1, 1)
+        views: Tensor = self.augment(images, batch.noise.flatten(0, 1))
+        if not (share := self.settings.clutter):
+            return views
+        # Among the global batch, so that the views do not depend on the number of processes.
+        parts = enumerate(views.chunk(self.view_count), start=1)
+        return torch.cat([own_part(cluttered(gather(part), share, step)) for step, part in parts])
 
     def project(self, views: Tensor) -> list[Tensor]:
         """The global batch's float32 embeddings, one B x D tensor a view."""

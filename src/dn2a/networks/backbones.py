@@ -13,6 +13,7 @@ from torch import nn
 
 from dn2a._util.files import reading
 from dn2a.errors import DN2AError, unknown
+from dn2a.networks.outline_net import outline_net
 from dn2a.settings import EncoderSettings
 
 # Networks for CPU budgets, as arguments to timm's own, so that plain timm loads them too.
@@ -57,6 +58,8 @@ class Backbone:
         self._name, self._settings = name, settings
         self._is_registered = not name.startswith((_HUB, _FOLDER))
         self.arguments, self.config = _registered(name) if self._is_registered else _described(name)
+        if settings.outlines and self.arguments["model_name"] == outline_net.__name__:
+            raise DN2AError(f"{name} finds the outlines itself; add --set outlines=false")
         own = self.config.input_size[-1]
         too_large = self._is_registered and own > _LARGEST_OWN_SIZE
         self.size: int = settings.image_size or (_USUAL_SIZE if too_large else own)

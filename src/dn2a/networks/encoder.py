@@ -19,7 +19,8 @@ from dn2a._util.hardware import seeded
 from dn2a._util.tensor_files import as_array, read_tensors, tensor_bytes
 from dn2a.errors import DN2AError
 from dn2a.networks.backbones import Backbone, check_offline
-from dn2a.networks.outlines import outlines
+from dn2a.networks.outline_net import OutlineNet
+from dn2a.networks.outlines import cells, outlines
 from dn2a.networks.spec import SPEC, TUNED, WEIGHTS, AnyEncoder, EncoderSpec
 from dn2a.settings import EncoderSettings
 
@@ -100,6 +101,8 @@ class Encoder(nn.Module, AnyEncoder):
         return self
 
     def normalise(self, images: Tensor) -> Tensor:
+        if isinstance(self.backbone, OutlineNet):
+            return cells(images)
         if self.spec.outlines:
             return outlines(images).contiguous(memory_format=torch.channels_last)
         return (images.contiguous(memory_format=torch.channels_last) - self.mean) / self.std

@@ -83,8 +83,9 @@ def attention(sample: Sample) -> list[Tile]:
 def views(sample: Sample) -> list[list[Tile]]:
     rows = sample.from_sources(3)
     images = sample.pixels(rows, sample.encoder.spec.resize)
+    clutter = sample.run.settings.get("clutter", 0) if sample.run else 0
     with seeded(0):
-        drawn = views_as_seen(sample.augment, images, 5, sample.encoder.spec.outlines)
+        drawn = views_as_seen(sample.augment, images, 5, sample.encoder.spec.outlines, clutter)
     originals = tiles(sample, rows, ["original"] * len(rows))
     return [
         [first, *(Tile(_jpeg(v)) for v in own)] for first, own in zip(originals, drawn, strict=True)
