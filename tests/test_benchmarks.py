@@ -77,6 +77,17 @@ def test_pacs_resumes_and_marks_published_figures(pacs, tmp_path, cli):
         bench("pacs", pacs, tmp_path, epochs=2)
 
 
+def test_a_benchmark_resumes_after_a_change_to_a_method_that_it_does_not_run(pacs, tmp_path):
+    recipe, out = tmp_path / "my.toml", tmp_path / "out"
+    options = {"recipe": recipe, "target": "photo", "method": "simclr"}
+    recipe.write_text('base = "small"')
+    first = bench("pacs", pacs, out, **options)
+    recipe.write_text('base = "small"\n[mae]\nmask_ratio = 0.6')
+    assert bench("pacs", pacs, out, **options)["scores"] == first["scores"]
+    with pytest.raises(DN2AError, match="another benchmark: mae is"):
+        bench("pacs", pacs, out, **options | {"method": "dimae"})
+
+
 def test_pacs_scores_propagate_on_request(pacs, tmp_path):
     summary = bench("pacs", pacs, tmp_path, target="photo", settings={"protocol.propagate": True})[
         "summary"

@@ -145,6 +145,14 @@ def test_the_demo_trains_both_methods(cli, tmp_path):
         dn2a.demo(tmp_path, epochs=1, holdout="neon")
 
 
+def test_a_demo_folder_of_format_1_left_out_the_digits_on_photos(tmp_path):
+    (tmp_path / "demo.json").write_text('{"seed": 0, "epochs": 1}')
+    with pytest.raises(dn2a.DN2AError, match=r'holdout is "on_photos" there and "handwritten"'):
+        dn2a.demo(tmp_path, epochs=1)
+    dn2a.demo(tmp_path, epochs=1, holdout="on_photos")
+    assert "on_photos" not in dn2a.load(tmp_path / "model").info["sources"]
+
+
 def test_the_example_for_your_own_loop_runs():
     page = (ROOT / "docs/python.md").read_text(encoding="utf-8")
     code = re.search(r"## Your own training loop.*?```python\n(.*?)```", page, re.DOTALL)[1]

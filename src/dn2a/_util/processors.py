@@ -5,10 +5,11 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_WORTH_THREADS, _MOST_THREADS = 4000, 8
 
 
 def core_count() -> int:
@@ -20,6 +21,13 @@ def thread_count() -> int:
     """For arithmetic: `OMP_NUM_THREADS`, as in torch and NumPy, or else one a core."""
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, int(asked)) if asked.isdecimal() else core_count()
+
+
+def threads_for(rows: Any) -> int:
+    """torch shares its own work among the cores, and little work is not worth sharing."""
+    import numpy as np
+
+    return _MOST_THREADS if isinstance(rows, np.ndarray) and len(rows) > _WORTH_THREADS else 1
 
 
 def side_by_side(work: Callable[[Item], Result], items: Sequence[Item], most: int) -> list[Result]:

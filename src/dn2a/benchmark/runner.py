@@ -20,6 +20,7 @@ from dn2a.benchmark import protocols, tables
 from dn2a.benchmark.jobs import Plan, Request, Score, collect, work_through
 from dn2a.distributed.launcher import launch
 from dn2a.errors import DN2AError, some, unknown
+from dn2a.methods import METHODS, find_method
 from dn2a.settings import Checked, differences, read_recipe
 
 PROTOCOLS = [module.name.replace("_", "-") for module in pkgutil.iter_modules(protocols.__path__)]
@@ -70,7 +71,7 @@ def benchmark(
         return Summary(jobs=jobs).shown_as(columns_of(names, rows))
 
     with claiming(Path(out), _MARKER, "benchmark's folder"):
-        _check_same_benchmark(request)
+        _check_same_benchmark(request, plan)
         if devices > 1:
             with tempfile.TemporaryDirectory() as scratch:
                 Path(scratch, "request.json").write_text(json.dumps(asdict(request)))
@@ -100,13 +101,19 @@ def take_jobs(folder: Path) -> None:
     work_through(request, _plan(request).jobs)
 
 
-def _check_same_benchmark(request: Request) -> None:
+def _check_same_benchmark(request: Request, plan: Plan) -> None:
     marker = Path(request.out, _MARKER)
     asked = {"benchmark": request.name, "data": os.path.realpath(request.data)}
     # The options of real-domains only choose among its jobs.
     given = request.other_settings() if request.name == "real-domains" else request.settings
     asked |= read_recipe(request.recipe) | {k: str(v).lower() for k, v in given.items()}
-    if marker.exists() and (changed := differences(read_json(marker), asked)):
+    saved = read_json(marker) if marker.exists() else asked
+    # A method's table counts only once that method is run, and until then the saved one is kept.
+    run = {find_method(job.settings.method) for job in plan.jobs if job.settings}
+    for name in METHODS.keys() & asked.keys() & saved.keys():
+        if not any(issubclass(method, find_method(name)) for method in run):
+            asked[name] = saved[name]
+    if changed := differences(saved, asked):
         raise DN2AError(
             f"{request.out} holds another benchmark: {some(changed, 3)}; choose another --out"
         )

@@ -3,15 +3,8 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from dn2a._util.arrays import Array, Integers, blend_product, library
-from dn2a._util.processors import side_by_side, thread_count
-
-_WORTH_THREADS, _MOST_THREADS = 4000, 8
-
-
-def threads_for(rows: Array) -> int:
-    """torch shares its own work among the cores, and little work is not worth sharing."""
-    return _MOST_THREADS if library(rows) is np and len(rows) > _WORTH_THREADS else 1
+from dn2a._util.arrays import Array, Integers, blend_product
+from dn2a._util.processors import side_by_side, thread_count, threads_for
 
 
 class Diffusion:

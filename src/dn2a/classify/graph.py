@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dn2a._util.arrays import Array, Integers, Mask, library, products, unit
-from dn2a._util.processors import side_by_side
-from dn2a.classify.diffusion import Diffusion, threads_for
+from dn2a._util.processors import side_by_side, threads_for
+from dn2a.classify.diffusion import Diffusion
 from dn2a.classify.neighbourhoods import Neighbourhood, neighbourhoods
 from dn2a.neighbors import Search, centre_domains
 

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dn2a._util.arrays import Array, Integers, Mask, library, products, random_rows, unit
-from dn2a._util.processors import side_by_side
+from dn2a._util.processors import side_by_side, threads_for
 from dn2a.classify.clustering import kmeans
-from dn2a.classify.diffusion import threads_for
 from dn2a.neighbors import nearest
 
 _EXACT_UP_TO = 12_000
