@@ -16,6 +16,8 @@ def results():
     for name in (*METHODS, "lonely", "cluttered"):
         changes = {"backbone": "vit_small_cpu", "head_norm": False, "learning_rate": 1e-6}
         changes["clutter"] = 0.8 * (name == "cluttered")
+        if name == "byol":  # on CPUs, each process has its own BatchNorm statistics
+            changes["output_norm"] = False
         step = make_step(name if name in METHODS else "dn2a", **changes)
         batch = make_batch(step, 0.5)
         if name == "lonely":  # no row of the second process has a mate, so none has a neighbour

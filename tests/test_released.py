@@ -70,7 +70,7 @@ def test_a_run_embeds_reports_and_resumes(expected):
 @pytest.mark.parametrize("method", METHODS)
 def test_seeded_pretraining_gives_the_same_losses(expected, method):
     upgrade = {"outlines": False, "learning_rate": 5e-3, "mask_ratio": 0.75}  # the changelog's
-    settings = upgrade if method in ("mae", "dimae") else {}
+    settings = {"mae": upgrade, "dimae": upgrade, "byol": {"output_norm": False}}.get(method, {})
     run = pretrain("images", "new", method=method, settings=settings)
     losses = [line["loss"] for line in run.metrics]
     # Other processors round otherwise, and training makes that grow.

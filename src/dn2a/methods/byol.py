@@ -19,6 +19,7 @@ class BYOLSettings(MomentumSettings):
     hidden_size: int = Field(default=4096, ge=2)
     projection_size: int = Field(default=256, ge=2, le=65536)
     head_norm: bool = True
+    output_norm: bool = False
 
     def unused(self) -> dict[str, str]:
         return super().unused() | {"temperature": f"by {self.method}"}
@@ -32,12 +33,16 @@ class BYOL(MomentumMethod):
         super().__init__(encoder, settings, sources)
         self.predictor = self._mlp(settings.projection_size)
 
-    def _mlp(self, inputs: int) -> nn.Module:
+    def _mlp(self, inputs: int) -> nn.Sequential:
         settings = self.settings
         return mlp(inputs, settings.hidden_size, settings.projection_size, norm=settings.head_norm)
 
     def make_head(self) -> nn.Module:
-        return self._mlp(self.encoder.width)
+        head = self._mlp(self.encoder.width)
+        if self.settings.output_norm:
+            # As in SimSiam. Without it, a short run matches the views by a few coarse features.
+            head.append(nn.BatchNorm1d(self.settings.projection_size, affine=False))
+        return head
 
     def forward(self, batch: Batch) -> Output:
         views = self.views(batch)
