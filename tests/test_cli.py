@@ -146,7 +146,7 @@ def test_the_demo_trains_both_methods(cli, tmp_path):
 
 
 def test_a_demo_folder_of_format_1_left_out_the_digits_on_photos(tmp_path):
-    (tmp_path / "demo.json").write_text('{"seed": 0, "epochs": 1}')
+    (tmp_path / "demo.json").write_text('{"format": 1, "seed": 0, "epochs": 1}')
     with pytest.raises(dn2a.DN2AError, match=r'holdout is "on_photos" there and "handwritten"'):
         dn2a.demo(tmp_path, epochs=1)
     dn2a.demo(tmp_path, epochs=1, holdout="on_photos")
