@@ -40,7 +40,7 @@ class BYOL(MomentumMethod):
     def make_head(self) -> nn.Module:
         head = self._mlp(self.encoder.width)
         if self.settings.output_norm:
-            # As in SimSiam. Without it, a short run matches the views by a few coarse features.
+            # As in SimSiam. Without it, a short run does no better than an untrained encoder.
             head.append(nn.BatchNorm1d(self.settings.projection_size, affine=False))
         return head
 

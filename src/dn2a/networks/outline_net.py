@@ -15,17 +15,17 @@ class OutlineNet(nn.Module):
 
     colourless_share = 0.0  # of the training views, which must then be told by their shape
 
-    def __init__(self, channels: tuple[int, int, int, int], **_: Any) -> None:
+    def __init__(self, **_: Any) -> None:
         super().__init__()
-        first, second, third, self.num_features = channels
+        self.num_features = 256
         self.layers = nn.Sequential(
-            ConvNormAct(DIRECTIONS + 3, first, 3),
+            ConvNormAct(DIRECTIONS + 3, 32, 3),
             nn.MaxPool2d(2),
-            ConvNormAct(first, second, 3),
-            ConvNormAct(second, second, 3),
+            ConvNormAct(32, 64, 3),
+            ConvNormAct(64, 64, 3),
             nn.MaxPool2d(2),
-            ConvNormAct(second, third, 3),
-            ConvNormAct(third, self.num_features, 1),
+            ConvNormAct(64, 128, 3),
+            ConvNormAct(128, self.num_features, 1),
         )
         # What all images share would otherwise decide their cosine.
         self.centring = nn.BatchNorm1d(self.num_features, affine=False)
@@ -52,5 +52,4 @@ default_cfgs = generate_default_cfgs({"outline_net": {"input_size": (3, 64, 64)}
 
 @register_model
 def outline_net(pretrained: bool = False, **options: Any) -> nn.Module:
-    options = {"channels": (32, 64, 128, 256)} | options
     return build_model_with_cfg(OutlineNet, "outline_net", pretrained, **options)

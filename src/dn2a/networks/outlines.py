@@ -54,13 +54,13 @@ def direction_histograms(images: Tensor) -> Tensor:
     After Dalal and Triggs (2005), histograms of oriented gradients.
     """
     planes = outlines(interpolate(images.float(), _HISTOGRAM_SIDE, mode="bilinear", antialias=True))
-    cells = avg_pool2d(avg_pool2d(_votes(planes), 2 * _CELL), 2, stride=1).sqrt()
+    blocks = avg_pool2d(avg_pool2d(_votes(planes), 2 * _CELL), 2, stride=1).sqrt()
     # Texture has all directions at once, and says more about the domain than about the shape.
-    return (cells - 0.7 * cells.mean(dim=1, keepdim=True)).flatten(1)
+    return (blocks - 0.7 * blocks.mean(dim=1, keepdim=True)).flatten(1)
 
 
 def _in_cells(planes: Tensor) -> Tensor:
-    """Means over the grid, as matrix products, which a CPU does several times as fast."""
+    """Means around each cell's centre, as matrix products, so that any size suits the grid."""
     for _ in range(2):
         length = planes.shape[3]
         places = (torch.arange(length, device=planes.device) + 0.5) * (_GRID / length)
